@@ -1,0 +1,54 @@
+"""Federated learning with noisy labels, on Flower.
+
+The names in `__all__` are the public interface; every submodule is private. They are
+imported on first use, so that the training core needs only torch and NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from fedlabelnoise.api import RunResult, run
+    from fedlabelnoise.config import RunConfig
+    from fedlabelnoise.denoisers.base import Evidence, Verdict
+    from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
+    from fedlabelnoise.evaluation.bounds import (
+        confusion_error_bound,
+        generalization_bound,
+        vote_error_bound,
+        voters_needed,
+    )
+    from fedlabelnoise.strategies.recipe import Recipe
+
+__all__ = [
+    "Evidence",
+    "FedLabelNoiseError",
+    "InputError",
+    "Recipe",
+    "RunConfig",
+    "RunError",
+    "RunResult",
+    "Verdict",
+    "confusion_error_bound",
+    "generalization_bound",
+    "run",
+    "vote_error_bound",
+    "voters_needed",
+]
+
+# From light to heavy: a name is taken from the first module that has it.
+_MODULES = ("errors", "evaluation.bounds", "denoisers.base", "config", "strategies.recipe", "api")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for path in _MODULES:
+            if hasattr(module := import_module(f"{__name__}.{path}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

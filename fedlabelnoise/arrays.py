@@ -1,0 +1,37 @@
+"""Array types shared by all layers, and the check that every received model passes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+Weights = dict[str, Array]
+"""A model's parameters and buffers, by their `state_dict` names."""
+
+State = dict[str, Array]
+"""What a part remembers between rounds. Numbers are 0-d arrays."""
+
+
+def defect(weights: Weights, like: Weights) -> str | None:
+    """Say why `weights` cannot stand in for `like`, or return None if they can."""
+    if odd := weights.keys() ^ like.keys():
+        return f"a missing or unexpected tensor {min(odd)}"
+    for name, expected in like.items():
+        array = weights[name]
+        if array.shape != expected.shape:
+            return f"shape {array.shape} in {name}, expected {expected.shape}"
+        if array.dtype != expected.dtype:
+            return f"type {array.dtype} in {name}, expected {expected.dtype}"
+        if not np.isfinite(array).all():
+            return f"non-finite values in {name}"
+    return None
+
+
+def size_in_bytes(weights: Weights) -> int:
+    """Count the bytes of a model's tensors, without any envelope."""
+    return sum(array.nbytes for array in weights.values())

@@ -1,0 +1,98 @@
+"""The `fedlabelnoise` command. Each subcommand imports what it needs, so `--help` is quick."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fedlabelnoise import __version__
+from fedlabelnoise.errors import FedLabelNoiseError, InputError
+
+
+class _Commands(click.Group):
+    """Turns our errors into one message and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FedLabelNoiseError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Federated learning with noisy labels, on Flower.
+
+    Exit status: 0 done, 1 failed run, 2 refused input or settings.
+    """
+
+
+@main.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path), metavar="[FILE.yaml]")
+@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Set one key.")
+@click.option("--out", metavar="DIR", help="The run folder.  [default: a new one under runs/]")
+def run(file: Path | None, assignments: tuple[str, ...], out: str | None) -> None:
+    """Train a federation, and list each client's suspect labels.
+
+    With no settings: FedKNN on the embedded digits, with half of the labels wrong.
+
+    \b
+    Example:
+      fedlabelnoise run --set method=dflmv --set noise=pairflip --set noise-rate=0.3
+    """
+    from fedlabelnoise import api
+    from fedlabelnoise.runs.progress import describe_result
+    from fedlabelnoise.runs.settings import read_assignments
+
+    keys: dict[str, Any] = read_assignments(assignments) | ({"out": out} if out else {})
+    result = api.run(file, **keys)
+    for warning in result.summary["warnings"][:10]:
+        click.echo(f"Warning: {warning}", err=True)
+    click.echo(describe_result(result.summary, result.folder))
+
+
+@main.command()
+def methods() -> None:
+    """List the methods, installed plug-ins included, with their options."""
+    from fedlabelnoise.runs.settings import resolve
+    from fedlabelnoise.strategies import registry
+
+    for name in registry.names():
+        try:
+            factory, recipe = registry.find(name), registry.build(resolve({"method": name}))
+        except InputError as error:
+            click.echo(f"{name:<16} (unusable: {' '.join(str(error).split())})")
+            continue
+        words = [(inspect.getdoc(factory) or "").partition("\n")[0]]
+        if options := registry.options_of(factory):
+            words.append(f"Options: {', '.join(options)}.")
+        if recipe.sends:
+            words.append(f"Also sends: {', '.join(recipe.sends)}.")
+        click.echo(f"{name:<16} {' '.join(words)}")
+
+
+@main.command()
+@click.option("--accuracy", type=float, required=True, help="Each voter's accuracy, as a fraction.")
+@click.option("--classes", type=int, default=10, show_default=True, help="Number of classes.")
+@click.option("--error", type=float, help="Find the fewest neighbours for this error.")
+@click.option("--neighbors", type=int, help="Find the error for this many neighbours.")
+def bound(accuracy: float, classes: int, error: float | None, neighbors: int | None) -> None:
+    """Answer: how many neighbours does a majority vote need for this error?
+
+    Applies DFLMV's Theorem 2. Give either --error or --neighbors.
+    """
+    from fedlabelnoise.evaluation.bounds import vote_error_bound, voters_needed
+
+    if error is not None and neighbors is None:
+        neighbors = voters_needed(accuracy, classes, error)
+    elif error is not None or neighbors is None:
+        raise InputError("Give either --error or --neighbors.")
+    limit = vote_error_bound(accuracy, classes, neighbors)
+    click.echo(f"{neighbors} neighbours: the vote's error is at most {limit:.6g}")
+    click.echo("This assumes independent voters whose mistakes fall evenly on the other classes.")

@@ -1,0 +1,1 @@
+"""What happens on a client: the step, P-models, losses and the trainer."""

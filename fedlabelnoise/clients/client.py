@@ -1,0 +1,53 @@
+"""One client during one step: its data, what it received, and what it remembers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from fedlabelnoise.arrays import Array, State, Weights
+from fedlabelnoise.clients.messages import Instruction
+from fedlabelnoise.data.types import Partition, Task
+from fedlabelnoise.models.network import Network, Outputs
+from fedlabelnoise.seeds import generator
+
+Cache = Callable[[str, Callable[[], Array]], Array]
+"""From a name and a computation to its result, which is computed once for a client."""
+
+
+@dataclass(kw_only=True)
+class Client:
+    """What the parts of a recipe work on. It holds no true label and no test data."""
+
+    instruction: Instruction
+    round: int
+    seed: int
+    task: Task
+    partition: Partition
+    network: Network
+    weights: Weights
+    """The G-model as received or, under gossip, as merged."""
+    voters: Sequence[Weights] = ()
+    state: dict[str, State] = field(default_factory=dict)
+    """Each part's memory, under the part's name. The host saves it after the step."""
+    cached: Cache = lambda name, compute: compute()
+
+    @cached_property
+    def inputs(self) -> Tensor:
+        """The standardised samples, on the device."""
+        return self.network.tensor(self.task.inputs(self.partition.x))
+
+    @cached_property
+    def view(self) -> Outputs:
+        """The G-model's outputs: one forward pass, shared by all parts that need it."""
+        return self.outputs(self.weights)
+
+    def outputs(self, weights: Weights) -> Outputs:
+        """Apply any model of the run's architecture to this client's samples."""
+        return self.network.outputs(weights, self.inputs)
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Return this client's stream for `purpose` in this round."""
+        return generator(self.seed, purpose, self.instruction.client, self.round)

@@ -1,0 +1,138 @@
+"""The client step of every method: look through the P-model, judge, train, report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fedlabelnoise.arrays import Weights, defect
+from fedlabelnoise.clients.client import Client
+from fedlabelnoise.clients.losses import CrossEntropy, Loss
+from fedlabelnoise.clients.messages import GLOBAL, Update
+from fedlabelnoise.clients.pmodels import PRIVATE, GlobalModel, Look, PModel, look_of
+from fedlabelnoise.clients.trainer import Job, Trained, Trainer
+from fedlabelnoise.denoisers.base import Denoiser, Evidence, Verdict, check
+from fedlabelnoise.errors import FedLabelNoiseError
+
+DIVERGED_LOSS = 1e3
+"""A mean loss beyond this is divergence, even while the weights are still finite."""
+
+
+class DivergedError(FedLabelNoiseError):
+    """A client's training blew up."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClientParts:
+    """The parts of a recipe that the client step uses."""
+
+    denoiser: Denoiser | None = None
+    p_model: PModel = field(default_factory=GlobalModel)
+    loss: Loss = field(default_factory=CrossEntropy)
+    sends: tuple[str, ...] = ()
+    """The names of the extra values that a verdict may pass to the coordinator."""
+
+
+def step(
+    clients: Sequence[Client], parts: ClientParts, trainer: Trainer
+) -> list[tuple[Update, Verdict]]:
+    """Take a cohort through one round. Each client's `state` is updated in place."""
+    judges = [_Judge(client, parts) for client in clients]
+    lessons = [parts.p_model.lesson(judge.client, judge.consider) for judge in judges]
+    for client, private in zip(clients, _train(lessons, trainer), strict=True):
+        if private:
+            client.state[PRIVATE] = private.weights
+    jobs = [judge.decide() for judge in judges]
+    return [
+        (_update(judge, trained), judge.verdict)
+        for judge, trained in zip(judges, _train(jobs, trainer), strict=True)
+    ]
+
+
+def unjudged(client: Client) -> Verdict:
+    """Give the closing verdict of a method without a denoiser: 1 - p(given), and no flags."""
+    given = client.partition.given
+    return Verdict.keep_all(given, 1 - client.view.probs[np.arange(len(given)), given])
+
+
+class _Judge:
+    """Applies the denoiser for one client in one round.
+
+    However often it is asked, the denoiser starts from the state that the round began
+    with, so its history advances once a round.
+    """
+
+    def __init__(self, client: Client, parts: ClientParts) -> None:
+        self.client, self.parts = client, parts
+        self.denoiser = parts.denoiser if client.instruction.judge else None
+        self.verdict = Verdict.keep_all(client.partition.given)
+        self._before = client.state.get("denoiser", {})
+
+    def consider(self, look: Look) -> Verdict:
+        """Judge the samples as `look` shows them."""
+        client, given = self.client, self.client.partition.given
+        if self.denoiser is None:
+            return self.verdict
+        evidence = Evidence(
+            given=given.copy(),
+            classes=client.task.classes,
+            trusted=np.zeros(len(given), dtype=bool),
+            round=client.round,
+            values=client.instruction.values,
+            rng=client.rng("denoiser"),
+            **look,
+        )
+        before = {name: array.copy() for name, array in self._before.items()}
+        self.verdict, after = self.denoiser(evidence, before)
+        check(self.verdict, len(given), client.task.classes)
+        if undeclared := self.verdict.values.keys() - set(self.parts.sends):
+            raise ValueError(f"the recipe does not declare {min(undeclared)!r} in `sends`")
+        client.state["denoiser"] = {name: np.asarray(value) for name, value in after.items()}
+        return self.verdict
+
+    def decide(self) -> Job | None:
+        """Reach the round's verdict, and return the G-model's job if it is to train."""
+        client, p_model = self.client, self.parts.p_model
+        if self.denoiser is not None:
+            self.consider(p_model.look(client))
+        if not client.instruction.train:
+            return None
+        follows = self.denoiser is not None and p_model.follows_training
+        return Job(
+            weights=client.weights,
+            inputs=client.inputs,
+            verdict=self.verdict,
+            criterion=self.parts.loss(client, self.verdict),
+            rng=client.rng("training"),
+            rejudge=self._rejudge if follows else None,
+        )
+
+    def _rejudge(self, weights: Weights) -> Verdict:
+        return self.consider(look_of(self.client.outputs(weights)))
+
+
+def _train(jobs: Sequence[Job | None], trainer: Trainer) -> list[Trained | None]:
+    """Train the jobs that there are, and refuse a model that has diverged."""
+    results = trainer([job for job in jobs if job])
+    for trained in results:
+        problem = defect(trained.weights, trained.weights)
+        if not problem and not abs(trained.loss or 0) < DIVERGED_LOSS:
+            problem = f"a mean loss of {trained.loss:.3g}"
+        if problem:
+            raise DivergedError(f"training diverged, with {problem}; try a lower lr")
+    in_order = iter(results)
+    return [next(in_order) if job else None for job in jobs]
+
+
+def _update(judge: _Judge, trained: Trained | None) -> Update:
+    update = Update(
+        client=judge.client.instruction.client,
+        values={name: float(value) for name, value in judge.verdict.values.items()},
+        voters=len(judge.client.voters),
+    )
+    if trained is None:
+        return update
+    notes = () if trained.kept else ("its filter kept no sample, so its model has no weight",)
+    return replace(
+        update, kept=trained.kept, loss=trained.loss, models={GLOBAL: trained.weights}, notes=notes
+    )

@@ -1,0 +1,205 @@
+"""`RunConfig`: the only list of keys. `docs/keys.md` is generated from it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fedlabelnoise.errors import InputError, unknown
+
+MAX_CLIENTS = 100_000
+MAX_ROUNDS = 1_000_000
+MAX_HOSTS = 1_024
+
+Round = Annotated[int, Field(ge=1, le=MAX_ROUNDS)]
+
+
+def _key(default: Any, meaning: str, *, auto: str | None = None, **limits: Any) -> Any:
+    """Declare a key. `auto` says in words how `runs.settings` replaces an unset default."""
+    extra: Any = {"auto": auto} if auto else None
+    return Field(default, description=meaning, json_schema_extra=extra, **limits)
+
+
+class RunConfig(BaseModel):
+    """The settings of one run. Attributes use underscores where keys use hyphens."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        alias_generator=lambda name: name.replace("_", "-"),
+    )
+
+    # Method
+    method: str = _key("fedknn", "A name that `fedlabelnoise methods` lists.")
+    server_rule: Literal["fedavg", "fedadam", "median", "trimmed-mean"] = _key(
+        "fedavg", "How models are combined, by the server or by each peer."
+    )
+    server_lr: float = _key(0.01, "Step size of `fedadam`.", gt=0)
+    trim_fraction: float = _key(0.2, "Share that `trimmed-mean` cuts at each end.", ge=0, lt=0.5)
+    warmup_rounds: int = _key(
+        0, "Rounds in which a filter keeps every sample.", auto="a sixth of `rounds`", ge=0
+    )
+    refilter: Literal["round", "epoch", "batch"] = _key(
+        "round", "How often a filter that looks through the G-model judges again."
+    )
+    knn_k: int = _key(10, "Neighbours in a kNN vote.", ge=1, le=1_000)
+    correction_round: Round | Literal["auto"] = _key(
+        1, "Round of the label vote, or `auto`.", auto="half of `rounds`"
+    )
+    vote: Literal["majority", "weighted", "soft"] = _key("majority", "How voters are counted.")
+    vote_margin: float = _key(
+        0.0, "Lead over the given label, as a share of the votes, needed to change it.", ge=0, le=1
+    )
+    p_model: str = _key(
+        "resnet18.a1_in1k", "Frozen network of `fedknn-pretrain`: a timm name or a weights file."
+    )
+    options: str = _key("", "The method's own settings, as `a=1,b=2`.")
+
+    # Data
+    dataset: Literal["digits", "mnist", "fashion-mnist"] = _key("digits", "The data set.")
+    data_dir: str = _key("", "Folder that holds the data set's files.")
+    download: bool = _key(False, "Download missing files into `data-dir`.")
+
+    # Split
+    clients: int = _key(
+        10, "Number of clients.", auto="10 for digits or gossip, else 100", ge=1, le=MAX_CLIENTS
+    )
+    partition: Literal["iid", "dirichlet", "classes"] = _key("iid", "How samples are dealt out.")
+    alpha: float = _key(1.5, "Dirichlet concentration; smaller is more skewed.", ge=1e-3, le=1e6)
+    classes_per_client: int = _key(5, "Classes a client holds under `partition=classes`.", ge=1)
+
+    # Noise
+    noise: Literal["none", "symmetric", "pairflip", "asymmetric"] = _key(
+        "symmetric", "Synthetic label noise."
+    )
+    noise_rate: float = _key(
+        0.5,
+        "Share of labels made wrong.",
+        auto="0.5 for symmetric noise, else 0.3",
+        ge=0,
+        le=1,
+    )
+    noise_jitter: float = _key(
+        0.0, "Each client's rate is drawn from `noise-rate` plus or minus this.", ge=0, le=0.5
+    )
+    noise_order: Literal["andc", "dcan"] = _key(
+        "dcan", "Add noise, then divide among clients; or divide, then add noise."
+    )
+    noise_support: Literal["local", "all"] = _key(
+        "local", "Under `dcan`, flip among the client's own classes or among all."
+    )
+    noise_spread: Literal["even", "dirichlet"] = _key(
+        "even", "`dirichlet` deals the wrongly labelled samples out again, unevenly."
+    )
+
+    # Training
+    model: str = _key("mlp", "The network to train.", auto="by data set")
+    rounds: Round = _key(60, "Number of rounds.", auto="30 for digits, else 60")
+    fraction: float = _key(
+        1.0, "Share of clients that a server picks each round.", auto="10 clients", gt=0, le=1
+    )
+    local_epochs: int = _key(
+        1, "Passes over a client's data in a round.", auto="2 for digits, else 1", ge=1, le=10_000
+    )
+    batch_size: int = _key(32, "Samples in a batch, before filtering.", ge=1)
+    lr: float = _key(0.01, "SGD's learning rate.", auto="0.05 for digits, else 0.01", gt=0)
+    momentum: float = _key(0.9, "SGD's momentum; it restarts each round.", ge=0, lt=1)
+    weight_decay: float = _key(0.0, "SGD's weight decay.", ge=0)
+    eval_every: int = _key(1, "Rounds between evaluations; 0 for the last round only.", ge=0)
+
+    # Overlay
+    topology: str = _key(
+        "star", "`star`, `complete`, `ring`, `random` or an edge-list file.", auto="by method"
+    )
+    neighbors: int = _key(4, "Partners under `random`; models to wait for under `async`.", ge=1)
+    timing: Literal["sync", "async"] = _key("sync", "Whether peers wait for the slowest one.")
+    wait_limit: float = _key(2.0, "Virtual time that an `async` peer waits for models.", ge=0)
+    speed_spread: float = _key(
+        1.0, "A peer's step takes from 1 to this many units of virtual time.", ge=1, le=100
+    )
+    offline_rate: float = _key(0.0, "Share of peers offline in each round.", ge=0, lt=1)
+    message_loss: float = _key(0.0, "Probability that a model is lost on its way.", ge=0, le=1)
+
+    # Run
+    seed: int = _key(0, "Source of every random draw.", ge=0, lt=2**63)
+    device: Literal["auto", "cpu", "cuda"] = _key("auto", "Where clients compute.")
+    engine: Literal["flower", "inline"] = _key("flower", "`inline` needs neither Flower nor Ray.")
+    hosts: int | None = _key(
+        None, "Flower nodes that share the clients.", auto="by cores", ge=1, le=MAX_HOSTS
+    )
+    threads: int | None = _key(
+        None, "Threads for each host.", auto="cores over `hosts`", ge=1, le=1_024
+    )
+    gpus: int | None = _key(
+        None, "GPUs to spread the hosts over.", auto="those visible", ge=0, le=MAX_HOSTS
+    )
+    ray_address: str = _key("", "`host:port` of a running Ray cluster to join.")
+    round_timeout: float = _key(7_200.0, "Seconds that a round may take on Flower.", gt=0, le=1e7)
+    out: str = _key("", "The run folder.", auto="a new folder under `runs/`")
+
+    def as_keys(self) -> dict[str, Any]:
+        """Return every setting under its key, in the order above."""
+        return self.model_dump(by_alias=True)
+
+
+KEYS = {str(field.alias): field for field in RunConfig.model_fields.values()}
+
+
+def choices(key: str) -> list[str]:
+    """List the words that `key` accepts; empty if it takes anything else too."""
+    words = get_args(KEYS[key].annotation)
+    return list(words) if all(isinstance(word, str) for word in words) else []
+
+
+def spell(key: object) -> str:
+    """Give a key its one spelling, or refuse it with the nearest match."""
+    spelled = str(key).strip().lower().replace("_", "-")
+    if spelled not in KEYS:
+        raise unknown("key", key, KEYS)
+    return spelled
+
+
+def parse(settings: Mapping[str, Any]) -> RunConfig:
+    """Check each setting on its own. None and "" mean unset; text stands for numbers too."""
+    given = {}
+    for name, value in settings.items():
+        key = spell(name)
+        if (value := _tidy(key, value)) not in (None, ""):
+            given[key] = value
+    try:
+        return RunConfig.model_validate(given)
+    except ValidationError as error:
+        raise _refusal(error) from None
+
+
+def _tidy(key: str, value: Any) -> Any:
+    if hasattr(value, "__fspath__"):
+        return value.__fspath__()
+    if hasattr(value, "tolist"):  # NumPy's scalars
+        return value.tolist()
+    if key == "options" and isinstance(value, Mapping):
+        return ",".join(f"{name}={setting}" for name, setting in value.items())
+    if isinstance(value, str):
+        is_word = choices(key) or key == "correction-round"
+        return value.strip().lower().replace("_", "-") if is_word else value.strip()
+    return value
+
+
+def _refusal(error: ValidationError) -> InputError:
+    first = error.errors()[0]
+    key, value = str(first["loc"][0]), first["input"]
+    if words := choices(key):
+        return unknown(key, value, words)
+    message = f"{key}={value} is refused: {first['msg'].replace('Input', 'it', 1)}."
+    if key == "correction-round":
+        message += " Give a round, counted from 1, or `auto`."
+    elif first["type"] == "float_parsing" and "," in value:
+        message += " Write a decimal point, not a comma."
+    elif KEYS[key].annotation is float and _is_percentage(value, first.get("ctx", {})):
+        message += " It is a fraction, not a percentage: write 0.5 for 50%."
+    return InputError(message)
+
+
+def _is_percentage(value: object, broken_limit: Mapping[str, Any]) -> bool:
+    return str(value).endswith("%") or broken_limit.get("le", broken_limit.get("lt", 2)) <= 1

@@ -1,0 +1,1 @@
+"""Named data sets, and the ways to split them among clients."""

@@ -1,0 +1,1 @@
+"""Arrays in, a verdict out: no training and no I/O."""

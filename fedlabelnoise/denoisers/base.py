@@ -1,0 +1,94 @@
+"""What a denoiser is shown and what it answers. N counts samples, K classes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from fedlabelnoise.arrays import Array, Floats, Ints, Mask, State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """One client's samples, as its P-model sees them. It never holds a true label."""
+
+    given: Ints
+    """(N,) labels from 0 to K - 1. Some may be wrong, and some classes absent."""
+    classes: int
+    """K, the number of classes in the task."""
+    features: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    """(N, D), where the P-model gives `features`."""
+    probs: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    """(N, K), where the P-model gives `probs`."""
+    voters: Sequence[Floats] = ()
+    """Each voter's (N, K) probabilities, computed when read; empty outside a vote."""
+    trusted: Mask | None = None
+    """(N,) marks labels known to be right, if any are. They are kept whatever the verdict."""
+    round: int = 1
+    values: Mapping[str, float] = field(default_factory=dict)
+    """Numbers that the planner sent to this client."""
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    """The only randomness that a denoiser may use, if runs are to repeat."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """For each sample, whether to train on it and with which label."""
+
+    keep: Mask
+    """(N,)"""
+    labels: Array
+    """(N,) classes or (N, K) soft targets. For a dropped sample this is the suggestion."""
+    score: Floats
+    """(N,), higher where the given label is more suspect."""
+    values: Mapping[str, float] = field(default_factory=dict)
+    """Numbers for the coordinator. The recipe must declare their names in `sends`."""
+    ballots: Ints | None = None
+    """(voters, N) classes voted for, from a fresh vote. They stay on the client."""
+
+    @classmethod
+    def keep_all(cls, given: Ints, score: Floats | None = None) -> "Verdict":
+        """Accept every given label."""
+        score = np.zeros(len(given)) if score is None else score
+        return cls(keep=np.ones(len(given), dtype=bool), labels=given, score=score)
+
+    @property
+    def suggested(self) -> Ints:
+        """(N,) the class that each sample is believed to have."""
+        return self.labels if self.labels.ndim == 1 else self.labels.argmax(axis=1)
+
+    def flagged(self, given: Ints) -> Mask:
+        """(N,) marks the samples that are dropped or relabelled."""
+        return np.asarray(~self.keep | (self.suggested != given))
+
+
+class Denoiser(Protocol):
+    """Turns evidence and its own earlier state into a verdict and its next state."""
+
+    @property
+    def needs(self) -> Collection[str]:
+        """Which of `features`, `probs` and `voters` it reads."""
+
+    def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]: ...
+
+
+def check(verdict: Verdict, samples: int, classes: int) -> None:
+    """Raise a ValueError that says what was expected, if a verdict cannot be trained on."""
+    keep, labels, score = verdict.keep, verdict.labels, verdict.score
+    if not all(isinstance(array, np.ndarray) for array in (keep, labels, score)):
+        raise ValueError("a verdict's keep, labels and score must be NumPy arrays")
+    if keep.shape != (samples,) or keep.dtype != bool:
+        raise ValueError(f"a verdict's keep must be {samples} booleans")
+    if score.shape != (samples,) or not np.isfinite(score).all():
+        raise ValueError(f"a verdict's score must be {samples} finite numbers")
+    if labels.shape == (samples, classes):
+        valid = (labels >= 0).all() and np.allclose(labels.sum(axis=1), 1, atol=1e-3)
+    else:
+        valid = labels.shape == (samples,) and labels.dtype.kind in "iu"
+        valid = valid and ((labels >= 0) & (labels < classes)).all()
+    if not valid:
+        raise ValueError(
+            f"a verdict's labels must be {samples} integers from 0 to {classes - 1}, "
+            f"or {samples} rows of {classes} probabilities"
+        )

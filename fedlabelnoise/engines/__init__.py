@@ -1,0 +1,1 @@
+"""What carries plans to hosts and replies back: Flower, or a plain loop."""

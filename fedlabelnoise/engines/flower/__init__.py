@@ -1,0 +1,1 @@
+"""The Flower engine: records, the strategy, Ray mailboxes and the launcher."""

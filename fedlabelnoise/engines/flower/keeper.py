@@ -1,0 +1,87 @@
+"""The process that owns a private SuperLink, so that nothing outlives the launcher.
+
+It starts the SuperLink and submits the run. When the run ends, or its standard input
+closes, it kills all that it started and removes their folder. The launcher holds the other
+end of that pipe, so this also happens when the launcher is killed outright.
+
+Usage: python -m fedlabelnoise.engines.flower.keeper HOME PORT '[SUPERLINK...]' '[SUBMIT...]'
+"""
+
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+
+START_SECONDS = 120
+
+
+def main(home: str, port: int, superlink_command: list[str], submit_command: list[str]) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    family: set[psutil.Process] = set()
+    try:
+        superlink = subprocess.Popen(superlink_command, stdin=subprocess.DEVNULL)
+        submit, deadline = None, time.monotonic() + START_SECONDS
+        while not select.select([sys.stdin], [], [], 0.25)[0]:
+            family |= _descendants()
+            if any(child and child.poll() is not None for child in (superlink, submit)):
+                break
+            if submit is None and _listens(port):
+                submit = subprocess.Popen(submit_command, stdin=subprocess.DEVNULL)
+            elif submit is None and time.monotonic() > deadline:
+                print(f"ERROR: the SuperLink did not come up in {START_SECONDS} s.")
+                break
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _end(family)
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _descendants() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
+
+
+def _in_our_session() -> set[psutil.Process]:
+    """Find what we started, even if its parent has died since."""
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(OSError):
+            if process.pid != os.getpid() and os.getsid(process.pid) == os.getpid():
+                found.add(process)
+    return found
+
+
+def _end(family: set[psutil.Process]) -> None:
+    """Kill outright: results are already on disk, and all other state is thrown away."""
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        family = set(filter(_is_alive, family | _descendants() | _in_our_session()))
+        if not family:
+            return
+        for process in family:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.05)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), json.loads(sys.argv[3]), json.loads(sys.argv[4]))

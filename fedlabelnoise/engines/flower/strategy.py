@@ -1,0 +1,93 @@
+"""A run as a Flower `Strategy`: a thin adapter over the coordinator."""
+
+from collections.abc import Iterable, Sequence
+from logging import INFO
+from typing import Any
+
+from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord
+from flwr.common import log
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Result, Strategy
+
+from fedlabelnoise.clients.messages import Instruction
+from fedlabelnoise.engines.flower import records
+from fedlabelnoise.engines.flower.exchange import exchange
+from fedlabelnoise.runs.loop import Run
+
+
+class CleanCountStrategy(Strategy):
+    """Sends each host one message a round for all of its clients, and weights by clean count.
+
+    The coordinator holds the G-model, so the `arrays` that Flower passes around go unused.
+    """
+
+    def __init__(self, run: Run, nodes: Sequence[int], briefing: records.Briefing) -> None:
+        self._run, self._nodes, self._briefing = run, nodes, briefing
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        self._plan = self._run.plan(server_round)
+        shares = zip(self._nodes, self._deal(self._plan.instructions), strict=True)
+        return [
+            Message(
+                records.pack_plan(self._briefing, self._plan.share(instructions)),
+                dst_node_id=node,
+                message_type=MessageType.TRAIN,
+                group_id=str(server_round),
+                ttl=2 * self._run.config.round_timeout + 60,
+            )
+            for node, instructions in shares
+            if instructions
+        ]
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        answers = [each for reply in replies for each in records.unpack_replies(reply.content)]
+        self._run.complete(self._plan, answers)
+        model = self._run.coordinator.model
+        metrics = MetricRecord({"kept": sum(answer.update.kept for answer in answers)})
+        return None if model is None else records.to_record(model), metrics
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """Evaluation rides on the training exchange, so there is nothing to send."""
+        return []
+
+    def aggregate_evaluate(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> MetricRecord | None:
+        return None
+
+    def summary(self) -> None:
+        config = self._run.config
+        log(INFO, "%d clients on %d hosts; results in %s", config.clients, config.hosts, config.out)
+
+    def start(self, grid: Grid, *args: Any, **kwargs: Any) -> Result:
+        """Drive the run to its end. Its own settings stand in for Flower's other arguments.
+
+        Flower's loop has no closing pass, and waits for every reply even after a failure.
+        """
+        self.summary()
+        result, config = Result(), self._run.config
+        for round in self._run.exchanges:
+            messages = self.configure_train(round, result.arrays, ConfigRecord(), grid)
+            when = "in the closing pass" if self._plan.closing else f"in round {round}"
+            replies = exchange(grid, messages, when, config.round_timeout)
+            arrays, metrics = self.aggregate_train(round, replies)
+            result.arrays = arrays or result.arrays
+            result.train_metrics_clientapp[round] = metrics or MetricRecord()
+        return result
+
+    def _deal(self, instructions: Sequence[Instruction]) -> list[list[Instruction]]:
+        """Even out the hosts' samples: the largest client goes to the least loaded host."""
+        rows = self._run.experiment.federation.rows
+        shares: list[list[Instruction]] = [[] for _ in self._nodes]
+        loads = [0] * len(shares)
+        for each in sorted(instructions, key=lambda each: -len(rows[each.client])):
+            lightest = loads.index(min(loads))
+            shares[lightest].append(each)
+            loads[lightest] += len(rows[each.client])
+        return shares

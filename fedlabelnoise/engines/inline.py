@@ -1,0 +1,53 @@
+"""The inline engine: the same loop in this process, with neither Flower nor Ray."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import torch
+
+from fedlabelnoise.engines.resources import Machine, choose_device
+from fedlabelnoise.overlay.mailbox import Mailbox
+from fedlabelnoise.runs.experiment import Experiment
+from fedlabelnoise.runs.host import Host
+from fedlabelnoise.runs.loop import Run
+from fedlabelnoise.runs.record import Line
+
+
+def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
+    """Run to the end on one host, and fill the run folder."""
+    machine, config = Machine.here(), experiment.config
+    device = choose_device(config.device, machine.gpus > 0)
+    threads = config.threads or machine.cores
+    experiment = experiment.settled(
+        device=device, hosts=1, threads=threads, gpus=int(device == "cuda")
+    )
+    run = Run(experiment, Mailbox[bytes]() if experiment.topology else None, on_round)
+    with run.recording_failure(), _threads(threads), _logging_to(run.folder.log):
+        host = Host(experiment, run.id, run.mailboxes)
+        for round in run.exchanges:
+            plan = run.plan(round)
+            run.complete(plan, host.serve(plan))
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    """Send failing clients' tracebacks to the log file, where the Flower engine puts them."""
+    logger = logging.getLogger("fedlabelnoise")
+    with closing(logging.FileHandler(path, encoding="utf-8", delay=True)) as handler:
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)

@@ -1,0 +1,50 @@
+"""Size a run to the machine: hosts, threads, GPUs and the device."""
+
+import math
+from dataclasses import dataclass
+
+import psutil
+import torch
+from joblib import cpu_count
+
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.errors import InputError
+
+HOSTS_A_GPU = 4
+BYTES_A_HOST = 2**30
+
+
+@dataclass(frozen=True)
+class Machine:
+    cores: int
+    memory: int
+    gpus: int
+
+    @classmethod
+    def here(cls) -> "Machine":
+        """Look at this machine. The count of cores heeds affinity and container limits."""
+        return cls(cpu_count(), psutil.virtual_memory().total, torch.cuda.device_count())
+
+
+def choose_device(asked: str, has_gpu: bool) -> str:
+    if asked == "cuda" and not has_gpu:
+        raise InputError("device=cuda, but torch sees no GPU. Use device=auto or device=cpu.")
+    return asked if asked != "auto" else "cuda" if has_gpu else "cpu"
+
+
+def size(config: RunConfig, clients_a_round: int, machine: Machine) -> dict[str, int]:
+    """Fill in whichever of `gpus`, `hosts` and `threads` the user left unset."""
+    if not config.ray_address:  # a cluster's GPUs may all be on other machines
+        choose_device(config.device, machine.gpus > 0)
+    visible = 0 if config.device == "cpu" else machine.gpus
+    gpus = visible if config.gpus is None else config.gpus
+    fit = min(machine.cores // (config.threads or 1), machine.memory // BYTES_A_HOST - 2)
+    hosts = config.hosts or max(1, min(clients_a_round, fit, HOSTS_A_GPU * gpus or fit))
+    threads = config.threads or max(1, machine.cores // hosts)
+    return {"gpus": gpus, "hosts": hosts, "threads": threads}
+
+
+def gpu_share(hosts: int, gpus: int) -> float:
+    """Give each host's share of a GPU, so that Ray spreads the hosts evenly over them."""
+    # Rounded down to Ray's precision, or the last host would not fit.
+    return math.floor(1e4 / math.ceil(hosts / gpus)) / 1e4 if gpus else 0.0

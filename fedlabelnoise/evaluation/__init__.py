@@ -1,0 +1,1 @@
+"""Accuracy, detection scores and the bounds of DFLMV's theorems."""

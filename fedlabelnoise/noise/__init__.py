@@ -1,0 +1,1 @@
+"""Synthetic label noise. With `evaluation`, the only code that reads true labels."""

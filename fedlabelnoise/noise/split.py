@@ -1,0 +1,88 @@
+"""Combine a partition with noise, in either of FedDual's two orders (its section 3.2)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedlabelnoise.arrays import Ints
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.data import partition
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.noise.flips import corrupt, destinations
+from fedlabelnoise.seeds import generator
+
+SPREAD_ALPHA = 1.5  # DFLMV, section 5.1
+
+
+@dataclass(frozen=True)
+class Split:
+    """Every training sample's owner and given label, both (N,)."""
+
+    owners: Ints
+    given: Ints
+
+
+def split(true: Ints, classes: int, swaps: Sequence[tuple[int, int]], config: RunConfig) -> Split:
+    """Simulate a noisy federation from correctly labelled samples.
+
+    ANDC corrupts with one matrix, then partitions by the given label. DCAN partitions by
+    the true label, then corrupts each client with a matrix of its own.
+    """
+    _check(len(true), config)
+    everywhere = destinations(config.noise, classes, np.arange(classes), swaps)
+    if config.noise_order == "andc":
+        given = corrupt(true, everywhere, config.noise_rate, generator(config.seed, "noise"))
+        owners = _owners(given, config)
+    else:
+        owners, given = _owners(true, config), true.copy()
+        for client, rows in enumerate(partition.rows_by_client(owners, config.clients)):
+            targets = everywhere
+            if config.noise_support == "local":
+                targets = destinations(config.noise, classes, np.unique(true[rows]), swaps)
+            rng = generator(config.seed, "noise", client)
+            rate = config.noise_rate + config.noise_jitter * rng.uniform(-1, 1)
+            given[rows] = corrupt(true[rows], targets, rate, rng)
+    if config.noise_spread == "dirichlet" and (wrong := given != true).any():
+        owners[wrong] = _spread(given[wrong], owners[~wrong], config)
+    return Split(owners, given)
+
+
+def _owners(labels: Ints, config: RunConfig) -> Ints:
+    rng = generator(config.seed, "partition")
+    if config.partition == "dirichlet":
+        return partition.dirichlet(labels, config.clients, config.alpha, rng)
+    if config.partition == "classes":
+        return partition.by_classes(labels, config.clients, config.classes_per_client, rng)
+    return partition.iid(len(labels), config.clients, rng)
+
+
+def _spread(wrong_labels: Ints, clean_owners: Ints, config: RunConfig) -> Ints:
+    """Deal the wrongly labelled samples out again, each given label by its own Dirichlet."""
+    held = np.bincount(clean_owners, minlength=config.clients)
+    rng = generator(config.seed, "noise-spread")
+    try:
+        return partition.dirichlet(wrong_labels, config.clients, SPREAD_ALPHA, rng, held)
+    except InputError:
+        raise InputError(
+            f"noise-spread=dirichlet leaves one of {config.clients} clients without samples. "
+            "Lower clients or noise-rate."
+        ) from None
+
+
+def _check(samples: int, config: RunConfig) -> None:
+    if config.clients > samples:
+        raise InputError(f"clients={config.clients} is more than the {samples} training samples.")
+    if config.noise == "none":
+        return
+    rate, jitter = config.noise_rate, config.noise_jitter
+    if jitter and config.noise_order == "andc":
+        raise InputError("noise-jitter needs noise-order=dcan: andc has one matrix for all.")
+    if jitter > rate or rate + jitter > 1:
+        raise InputError(f"noise-rate={rate} plus or minus noise-jitter={jitter} leaves 0 to 1.")
+    one_class = config.partition == "classes" and config.classes_per_client == 1
+    if rate and one_class and (config.noise_order, config.noise_support) == ("dcan", "local"):
+        raise InputError(
+            "With classes-per-client=1 a label has no other local class to flip to. "
+            "Set noise-support=all or noise=none."
+        )

@@ -1,0 +1,1 @@
+"""Who hears whom under gossip, and when: topologies, the clock and mailboxes."""

@@ -1,0 +1,1 @@
+"""One run: its settings, its hosts, its loop and its folder."""

@@ -1,0 +1,161 @@
+"""A host serves a plan: it sets each client up, runs the step, and stores what came of it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from fedlabelnoise.arrays import Weights, defect
+from fedlabelnoise.clients.client import Client
+from fedlabelnoise.clients.messages import GLOBAL, INITIAL, Instruction, Plan, Update, posted_name
+from fedlabelnoise.clients.step import DivergedError, step, unjudged
+from fedlabelnoise.clients.store import Store
+from fedlabelnoise.clients.trainer import OneByOne, Trainer
+from fedlabelnoise.denoisers.base import Verdict
+from fedlabelnoise.errors import RunError, describe
+from fedlabelnoise.files import write_atomically
+from fedlabelnoise.models.files import SavedModel
+from fedlabelnoise.overlay.mailbox import Mailboxes
+from fedlabelnoise.runs.experiment import Experiment
+from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.scoring import Examiner, Reply, Scores, is_evaluated
+from fedlabelnoise.strategies.merges import Offer, merged
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Visit:
+    client: Client
+    unmerged: Weights
+    notes: list[str] = field(default_factory=list)
+
+
+class Host:
+    """Can serve any client, as it keeps nothing of one in memory between plans."""
+
+    def __init__(self, experiment: Experiment, run_id: str, mailboxes: Mailboxes | None) -> None:
+        config = experiment.config
+        self._experiment, self._mailboxes = experiment, mailboxes
+        self._folder = RunFolder(Path(config.out))
+        if not self._folder.config.exists():
+            raise RunError(
+                f"A host cannot see the run folder {config.out}. On a cluster, set out to a "
+                "folder that all machines share."
+            )
+        self._store = Store(self._folder.state, run_id, experiment.federation.fingerprint)
+        self._network = experiment.network_on(config.device)
+        self._examiner = Examiner(experiment.federation, self._network)
+        self._trainer: Trainer = OneByOne(
+            network=self._network,
+            epochs=config.local_epochs,
+            batch_size=config.batch_size,
+            lr=config.lr,
+            momentum=config.momentum,
+            weight_decay=config.weight_decay,
+            refilter=config.refilter,
+        )
+
+    def serve(self, plan: Plan) -> list[Reply]:
+        """Answer each instruction. A client's failure is an answer; a `RunError` ends the run."""
+        replies, size = [], self._trainer.cohort_size
+        for start in range(0, len(plan.instructions), size):
+            cohort = plan.instructions[start : start + size]
+            try:
+                replies += self._serve_cohort(plan, cohort)
+            except RunError:
+                raise
+            except Exception as error:
+                if not isinstance(error, DivergedError):
+                    logger.exception("Client %d failed in round %d", cohort[0].client, plan.round)
+                replies += [Reply(Update(client=i.client, error=describe(error))) for i in cohort]
+        return replies
+
+    def _serve_cohort(self, plan: Plan, cohort: Sequence[Instruction]) -> list[Reply]:
+        visits = [self._arrive(plan, instruction) for instruction in cohort]
+        results = step([visit.client for visit in visits], self._experiment.recipe, self._trainer)
+        return [self._leave(plan, v, *result) for v, result in zip(visits, results, strict=True)]
+
+    def _arrive(self, plan: Plan, instruction: Instruction) -> _Visit:
+        """Load a client's data and state, and merge the models that reached it."""
+        experiment, who = self._experiment, instruction.client
+        models, notes = self._read(plan, instruction)
+        own = models[instruction.start.name]
+        client = Client(
+            instruction=instruction,
+            round=plan.round,
+            seed=experiment.config.seed,
+            task=experiment.task,
+            partition=experiment.federation.partition(who),
+            network=self._network,
+            weights=own,
+            voters=[models[s.name] for s in instruction.voters if s.name in models],
+            state=self._store.load(who, instruction.state_round),
+            cached=partial(self._store.cached, who),
+        )
+        if arrived := [
+            Offer(source.client, models[source.name], source.count)
+            for source in instruction.merge
+            if source.name in models and source.client is not None
+        ]:
+            offer = Offer(who, own, instruction.start.count)
+            chosen = experiment.recipe.merge(offer, arrived, client)
+            client.weights = merged(chosen, experiment.rule, own)
+        return _Visit(client, own, notes)
+
+    def _read(self, plan: Plan, instruction: Instruction) -> tuple[dict[str, Weights], list[str]]:
+        """Fetch an instruction's models, leaving out, with a note, any that is damaged."""
+        wanted = instruction.reads
+        models = {name: plan.models[name] for name in wanted & plan.models.keys()}
+        if INITIAL in wanted:
+            models[INITIAL] = self._initial
+        posted = sorted(wanted - models.keys())
+        parcels = self._mailboxes.read(instruction.client, posted) if self._mailboxes else {}
+        notes = []
+        for name, parcel in parcels.items():
+            try:
+                models[name] = safetensors.numpy.load(parcel)
+                problem = defect(models[name], self._network.template)
+            except SafetensorError as error:
+                problem = f"unreadable content ({error})"
+            if problem:
+                notes.append(f"ignored model {name} (peer@round) for {problem}")
+                models.pop(name, None)
+        # A peer whose own model is damaged starts afresh, and the merge brings it back.
+        models.setdefault(instruction.start.name, self._initial)
+        return models, notes
+
+    def _leave(self, plan: Plan, visit: _Visit, update: Update, verdict: Verdict) -> Reply:
+        """Score the client, store its results, and under gossip post its model."""
+        experiment, client, who = self._experiment, visit.client, update.client
+        scores = Scores(vote=self._examiner.vote(who, verdict))
+        if self._mailboxes and is_evaluated(plan.round - 1, experiment.config):
+            before, after = map(self._examiner.accuracy, (visit.unmerged, client.weights))
+            scores = replace(scores, before_merge=before, after_merge=after)
+        if plan.closing:
+            verdict = verdict if experiment.recipe.denoiser else unjudged(client)
+            scores = replace(scores, detection=self._examiner.detection(who, verdict))
+            self._write_results(client, verdict)
+        elif any(client.state.values()):
+            self._store.save(who, plan.round, client.state, client.instruction.state_round)
+            update = replace(update, saved_state=True)
+        if self._mailboxes and update.models:
+            parcel = safetensors.numpy.save(update.models[GLOBAL])
+            self._mailboxes.post(posted_name(who, plan.round), parcel)
+            update = replace(update, models={})
+        return Reply(replace(update, notes=(*visit.notes, *update.notes)), scores)
+
+    def _write_results(self, client: Client, verdict: Verdict) -> None:
+        who, task = client.instruction.client, client.task
+        self._folder.write_labels(who, client.partition, verdict, task.class_names)
+        if self._mailboxes:
+            saved = SavedModel(self._network.name, task, client.weights)
+            write_atomically(self._folder.peer_model(who), saved.to_bytes())
+
+    @cached_property
+    def _initial(self) -> Weights:
+        return self._experiment.initial_model()

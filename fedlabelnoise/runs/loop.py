@@ -1,0 +1,110 @@
+"""The coordinator's side of a run: plan, take the replies, keep the record.
+
+Every engine drives the same loop:
+
+    for round in run.exchanges:
+        plan = run.plan(round)
+        run.complete(plan, <the hosts' replies to plan>)
+"""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import torch
+
+from fedlabelnoise.arrays import Weights
+from fedlabelnoise.clients.messages import Plan
+from fedlabelnoise.errors import RunError, describe
+from fedlabelnoise.files import write_atomically
+from fedlabelnoise.models.files import SavedModel, read_model
+from fedlabelnoise.overlay.mailbox import Mailboxes
+from fedlabelnoise.runs.experiment import Experiment
+from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.record import Line, Record, problems
+from fedlabelnoise.runs.scoring import Examiner, Reply, is_evaluated
+from fedlabelnoise.strategies.coordinator import Outcome
+from fedlabelnoise.strategies.rules import average
+
+SKIPS_IN_A_ROW = 5
+"""A run fails once this many rounds in a row are skipped, or all of a shorter run's."""
+
+
+class Run:
+    """Claims the run folder when it is made, and has filled it after the last exchange."""
+
+    def __init__(
+        self, experiment: Experiment, mailboxes: Mailboxes | None, on_round: Callable[[Line], None]
+    ) -> None:
+        self.experiment, self.config, self.mailboxes = experiment, experiment.config, mailboxes
+        self.id = uuid.uuid4().hex
+        self.folder = RunFolder(Path(self.config.out))
+        self.folder.claim(self.config)
+        self.coordinator = experiment.coordinator()
+        self.exchanges = range(1, self.config.rounds + 2)
+        """The rounds, and then the closing pass."""
+        device = self.config.device if torch.cuda.is_available() else "cpu"
+        self._examiner = Examiner(experiment.federation, experiment.network_on(device))
+        self._record = Record(experiment, self.folder, on_round)
+        self._skips, self._last_skip, self._has_trained = 0, "", False
+
+    def plan(self, round: int) -> Plan:
+        plan = self.coordinator.plan(round)
+        if self.mailboxes:
+            reads = {each.client: each.reads for each in plan.instructions}
+            self.mailboxes.admit(reads, self.coordinator.unread())
+        return plan
+
+    def complete(self, plan: Plan, replies: Sequence[Reply]) -> None:
+        """Aggregate and record one exchange. Raise a `RunError` if the run cannot go on."""
+        outcome = self.coordinator.aggregate(plan, [reply.update for reply in replies])
+        scores = {r.update.client: r.scores for r in sorted(replies, key=lambda r: r.update.client)}
+        self._record.complete_previous(list(scores.values()))
+        if plan.closing:
+            self._finish(plan, outcome)
+            self._record.summarise(plan, outcome, scores)
+            return
+        self._record.add(plan, outcome, list(scores.values()))
+        if (model := self.coordinator.model) is not None:
+            evaluated = is_evaluated(plan.round, self.config)
+            self._record.flush(self._examiner.accuracy(model) if evaluated else None)
+        self._watch_skips(plan, outcome)
+
+    @contextmanager
+    def recording_failure(self) -> Iterator[None]:
+        """Leave the cause in `error.txt` if the block fails."""
+        try:
+            yield
+        except Exception as error:
+            with suppress(RunError):
+                self._record.flush()
+                write_atomically(self.folder.error, f"{describe(error)}\n".encode())
+            raise
+
+    def _watch_skips(self, plan: Plan, outcome: Outcome) -> None:
+        if outcome.skipped:
+            self._skips += 1
+            self._last_skip = f"{outcome.skipped}. {' '.join(problems(plan, outcome)[:1])}".strip()
+        elif any(update.kept for update in outcome.updates):
+            self._skips, self._has_trained = 0, True
+        never = plan.round == self.config.rounds and not self._has_trained
+        if self._skips >= SKIPS_IN_A_ROW or (never and self._skips):
+            raise RunError(
+                f"Stopped in round {plan.round} after {self._skips} skipped in a row: "
+                f"{self._last_skip}"
+            )
+
+    def _finish(self, plan: Plan, outcome: Outcome) -> None:
+        finished = [update.client for update in outcome.updates if not update.error]
+        if not finished:
+            raise RunError(f"No client could list its labels. {problems(plan, outcome)[0]}")
+        model = self.coordinator.model or self._mean_of_peers(finished)
+        saved = SavedModel(self.config.model, self.experiment.task, model)
+        write_atomically(self.folder.model, saved.to_bytes())
+
+    def _mean_of_peers(self, peers: Sequence[int]) -> Weights:
+        """Average the peers' final models by sample count, reading one file at a time."""
+        sizes = [len(self.experiment.federation.rows[peer]) for peer in peers]
+        files = (read_model(self.folder.peer_model(peer)) for peer in peers)
+        return average((saved.weights for saved in files if saved), sizes)

@@ -1,0 +1,65 @@
+"""The simulation's examiner: the one holder of test data and true labels during a run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from torch import Tensor
+
+from fedlabelnoise.arrays import Weights
+from fedlabelnoise.clients.messages import Update
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.denoisers.base import Verdict
+from fedlabelnoise.evaluation.accuracy import Accuracy
+from fedlabelnoise.evaluation.detection import Detection
+from fedlabelnoise.evaluation.votes import VoteScore
+from fedlabelnoise.models.network import Network
+from fedlabelnoise.runs.federation import Federation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """Measurements of one client. They go to the run folder, never to a part of the method."""
+
+    before_merge: Accuracy | None = None
+    after_merge: Accuracy | None = None
+    vote: VoteScore | None = None
+    detection: Detection | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a host returns for one client."""
+
+    update: Update
+    scores: Scores = Scores()
+
+
+def is_evaluated(round: int, config: RunConfig) -> bool:
+    every = config.eval_every
+    return round == config.rounds or (round > 0 and every > 0 and round % every == 0)
+
+
+@dataclass(frozen=True)
+class Examiner:
+    federation: Federation
+    network: Network
+
+    @cached_property
+    def _test_inputs(self) -> Tensor:
+        dataset = self.federation.dataset
+        return self.network.tensor(dataset.task.inputs(dataset.test.x))
+
+    def accuracy(self, weights: Weights) -> Accuracy:
+        predicted = self.network.outputs(weights, self._test_inputs).probs.argmax(axis=1)
+        return Accuracy.of(predicted, self.federation.dataset.test.y, self.network.classes)
+
+    def detection(self, client: int, verdict: Verdict) -> Detection:
+        given = self.federation.split.given[self.federation.rows[client]]
+        true = self.federation.true_labels(client)
+        return Detection.of(verdict, given, true, self.network.classes)
+
+    def vote(self, client: int, verdict: Verdict) -> VoteScore | None:
+        if verdict.ballots is None:
+            return None
+        true = self.federation.true_labels(client)
+        return VoteScore.of(verdict.ballots, verdict.suggested, true, self.network.classes)

@@ -1,0 +1,1 @@
+"""Coordinators, planners, server rules, recipes and the registry."""

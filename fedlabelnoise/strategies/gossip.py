@@ -1,0 +1,72 @@
+"""The coordinator of gossip. It keeps the clock and names models, but never holds one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fedlabelnoise.clients.messages import INITIAL, Plan, Source, Update, posted_name
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.overlay.clock import Clock, Conditions
+from fedlabelnoise.overlay.topology import Topology
+from fedlabelnoise.strategies.coordinator import Coordinator, Outcome
+from fedlabelnoise.strategies.recipe import Recipe
+
+
+class Gossip(Coordinator):
+    """Tells each peer when to step, and which of the posted models have reached it."""
+
+    def __init__(self, config: RunConfig, recipe: Recipe, topology: Topology) -> None:
+        super().__init__(config, recipe.planner)
+        conditions = Conditions(
+            asynchronous=config.timing == "async",
+            quorum=None if recipe.hears_all else config.neighbors,
+            wait_limit=config.wait_limit,
+            speed_spread=config.speed_spread,
+            offline_rate=config.offline_rate,
+            message_loss=config.message_loss,
+            seed=config.seed,
+        )
+        self._topology, self._clock = topology, Clock(topology, conditions)
+        self._latest: dict[int, Source] = {}
+        self._posted: dict[tuple[int, int], Source] = {}  # by sender and round
+        self._vote_copies: Counter[int] = Counter()
+
+    def plan(self, round: int) -> Plan:
+        closing = round > self.config.rounds
+        turns = self._clock.close(round) if closing else self._clock.begin(round)
+        online = set(turns if closing else self._clock.online(round))
+        self._vote_copies = Counter()
+        instructions = []
+        for each in self._instruct(round, list(turns), list(turns)):
+            peer = each.client
+            merge = tuple(self._posted[letter.sender, letter.round] for letter in turns[peer])
+            voters = self._voters(round, peer, online, merge) if each.vote else ()
+            start = self._latest.get(peer, Source(INITIAL, peer))
+            instructions.append(replace(each, start=start, merge=merge, voters=voters))
+        return Plan(round=round, instructions=tuple(instructions), closing=closing)
+
+    def unread(self) -> set[str]:
+        return {source.name for source in self._posted.values()}
+
+    def _voters(
+        self, round: int, peer: int, online: set[int], merge: tuple[Source, ...]
+    ) -> tuple[Source, ...]:
+        """Gather the online neighbours' own latest models, sending those not yet at hand."""
+        others = online.intersection(self._topology.neighbours(peer)) - {s.client for s in merge}
+        asked = {
+            other: self._posted[other, letter.round]
+            for other in sorted(others)
+            if (letter := self._clock.finished(other))
+        }
+        self._vote_copies.update(asked.keys())
+        arrived = [asked[other] for other in self._clock.survivors("vote", round, peer, [*asked])]
+        return tuple(source for source in (*merge, *arrived) if source.count)
+
+    def _absorb(self, plan: Plan, trained: Sequence[Update], outcome: Outcome) -> Outcome:
+        for update in trained:
+            source = Source(posted_name(update.client, plan.round), update.client, update.kept)
+            self._latest[update.client] = self._posted[update.client, plan.round] = source
+        copies = self._clock.send(plan.round, {update.client for update in trained})
+        self._posted = {key: self._posted[key] for key in self._clock.in_use()}
+        copies += self._vote_copies
+        return replace(outcome, copies_sent=copies, virtual_time=self._clock.now)

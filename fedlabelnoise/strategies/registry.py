@@ -1,0 +1,131 @@
+"""Find a method by name, built in or installed, and hand it its own settings."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.errors import InputError, describe, unknown
+from fedlabelnoise.strategies import dflmv, feddual
+from fedlabelnoise.strategies.recipe import Recipe
+
+GROUP = "fedlabelnoise.methods"
+
+Factory = Callable[..., Recipe]
+"""Takes the `RunConfig`, and the method's options as further arguments with defaults."""
+
+
+def canonical(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+_BUILT_IN: dict[str, Factory] = {
+    canonical(factory.__name__): factory
+    for factory in (
+        feddual.fedavg,
+        feddual.fedprox,
+        feddual.fedcoravg,
+        feddual.pknn,
+        feddual.pcores,
+        feddual.fedknn_pretrain,
+        feddual.fedknn,
+        feddual.fedcores,
+        feddual.fedtwin_knn,
+        feddual.fedtwin_cores,
+        dflmv.gossip_avg,
+        dflmv.pens,
+        dflmv.pens_select,
+        dflmv.dflmv,
+        dflmv.cflmv,
+    )
+}
+
+
+def _plug_ins() -> dict[str, EntryPoint]:
+    return {canonical(entry.name): entry for entry in entry_points(group=GROUP)}
+
+
+def names() -> list[str]:
+    """List every method, the built-in ones first. A plug-in cannot take one of their names."""
+    return [*_BUILT_IN, *sorted(_plug_ins().keys() - _BUILT_IN.keys())]
+
+
+def find(method: str) -> Factory:
+    """Return a method's factory. A plug-in is imported only when it is asked for."""
+    name = canonical(method)
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]
+    if (entry := _plug_ins().get(name)) is None:
+        raise unknown("method", method, names())
+    try:
+        factory: Factory = entry.load()
+        options_of(factory)
+    except Exception as error:
+        raise InputError(f"Cannot load {name} from {entry.value}: {describe(error)}") from error
+    return factory
+
+
+def options_of(factory: Factory) -> dict[str, inspect.Parameter]:
+    """Read a method's own settings from its factory's signature."""
+    _, *parameters = inspect.signature(factory, eval_str=True).parameters.values()
+    return {canonical(parameter.name): parameter for parameter in parameters}
+
+
+def build(config: RunConfig) -> Recipe:
+    """Make the recipe that `config` names, and check that its parts fit together."""
+    factory = find(config.method)
+    arguments = _arguments(options_of(factory), _split(config.options))
+    try:
+        recipe = factory(config, **arguments)
+        if not isinstance(recipe, Recipe):
+            raise TypeError(f"it returned {type(recipe).__name__}, not a Recipe")
+        needs = set(recipe.denoiser.needs if recipe.denoiser else ())
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot set up {config.method}: {describe(error)}") from error
+    if lacking := needs - set(recipe.p_model.gives):
+        raise InputError(
+            f"The denoiser of {config.method} needs {min(lacking)}, but its P-model gives "
+            f"only {' and '.join(recipe.p_model.gives)}."
+        )
+    return recipe
+
+
+def _split(options: str) -> dict[str, str]:
+    settings = {}
+    for item in filter(str.strip, options.split(",")):
+        name, equals, value = item.partition("=")
+        if not (equals and name.strip()):
+            raise InputError(f"Cannot read {item!r} in options={options!r}. Write `a=1,b=0.5`.")
+        if canonical(name) in settings:
+            raise InputError(f"options sets {name.strip()!r} twice.")
+        settings[canonical(name)] = value.strip()
+    return settings
+
+
+def _arguments(declared: dict[str, inspect.Parameter], given: dict[str, str]) -> dict[str, Any]:
+    """Convert options to their declared types. Other methods' options are passed over."""
+    if foreign := given.keys() - declared.keys():
+        known = dict(declared)
+        for name in names():
+            with suppress(InputError):  # a broken plug-in must not stop other methods
+                known |= options_of(find(name))
+        if misspelled := foreign - known.keys():
+            raise unknown("option", min(misspelled), known)
+    return {p.name: _convert(name, given[name], p) for name, p in declared.items() if name in given}
+
+
+def _convert(name: str, value: str, parameter: inspect.Parameter) -> Any:
+    kind = parameter.annotation
+    if kind is parameter.empty:
+        kind = str if parameter.default in (None, parameter.empty) else type(parameter.default)
+    try:
+        return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].replace("Input", "it", 1)
+        raise InputError(f"The option {name}={value} is refused: {reason}.") from None

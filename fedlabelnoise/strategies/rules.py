@@ -1,0 +1,104 @@
+"""Server rules: from the clients' models and clean counts to the next model."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fedlabelnoise.arrays import Array, State, Weights
+
+
+class Rule:
+    """Base of the rules. `models` come in client order, and each count is positive."""
+
+    stateless: ClassVar[bool] = True
+    """Whether it needs no memory between rounds, so that a peer can merge by it too."""
+
+    def __call__(
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
+    ) -> tuple[Weights, State]:
+        raise NotImplementedError
+
+
+def _typed(value: Array, like: Array) -> Array:
+    """Restore a tensor's type. Integers, such as BatchNorm's counter, are rounded."""
+    return np.asarray(value if like.dtype.kind == "f" else np.rint(value), like.dtype)
+
+
+def average(models: Iterable[Weights], counts: Sequence[int]) -> Weights:
+    """Return sum_k n_k w_k / sum_k n_k, over parameters and buffers, summed in float64."""
+    totals: Weights = {}
+    for model, share in zip(models, np.divide(counts, sum(counts)), strict=True):
+        for name, tensor in model.items():
+            totals[name] = totals.get(name, 0) + share * tensor.astype(np.float64)
+    return {name: _typed(total, model[name]) for name, total in totals.items()}
+
+
+class FedAvg(Rule):
+    """The mean, weighted by clean counts: FedDual's Algorithm 1, DFLMV's equation 6.
+
+    Departure: the weights are normalised over the models at hand, so that they sum to 1.
+    """
+
+    def __call__(
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
+    ) -> tuple[Weights, State]:
+        return average(models, counts), state
+
+
+@dataclass(frozen=True)
+class TrimmedMean(Rule):
+    """For each coordinate, the plain mean after cutting floor(fraction * n) values at each end.
+
+    A fraction of 0.5 leaves the middle one or two values, which gives the median.
+
+    Paper: Yin et al., ICML 2018, arXiv:1803.01498. Clean counts do not enter.
+    """
+
+    fraction: float
+
+    def __call__(
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
+    ) -> tuple[Weights, State]:
+        cut = min(int(self.fraction * len(models)), (len(models) - 1) // 2)
+        result = {}
+        for name, like in previous.items():
+            ordered = np.sort(np.stack([model[name] for model in models]), axis=0)
+            middle = ordered[cut : len(models) - cut]
+            result[name] = _typed(middle.mean(axis=0, dtype=np.float64), like)
+        return result, state
+
+
+@dataclass(frozen=True)
+class FedAdam(Rule):
+    """Adam on the server, with the step to the weighted mean as its gradient.
+
+        d = mean - w,   m = b1 m + (1 - b1) d,   v = b2 v + (1 - b2) d^2
+        w = w + lr * m / (sqrt(v) + tau)
+
+    Paper: Reddi et al., ICLR 2021, arXiv:2003.00295, Algorithm 2: no bias correction.
+    Departures: v starts at 0; buffers take the mean, as a variance must not turn negative.
+    """
+
+    lr: float
+    buffers: Collection[str] = ()
+    beta1: float = 0.9
+    beta2: float = 0.99
+    tau: float = 1e-3
+    stateless = False
+
+    def __call__(
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
+    ) -> tuple[Weights, State]:
+        result = average(models, counts)
+        after: State = {}
+        for name, old in previous.items():
+            if name in self.buffers:
+                continue
+            delta = result[name] - old
+            first = self.beta1 * state.get(f"m/{name}", 0) + (1 - self.beta1) * delta
+            second = self.beta2 * state.get(f"v/{name}", 0) + (1 - self.beta2) * delta**2
+            result[name] = np.asarray(old + self.lr * first / (np.sqrt(second) + self.tau))
+            after |= {f"m/{name}": first, f"v/{name}": second}
+        return result, after

@@ -1,0 +1,63 @@
+"""The coordinator of a federation with a server."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fedlabelnoise.arrays import State, Weights, defect
+from fedlabelnoise.clients.messages import GLOBAL, Plan, Source, Update, posted_name
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.seeds import generator
+from fedlabelnoise.strategies.coordinator import Coordinator, Outcome
+from fedlabelnoise.strategies.planners import Planner
+from fedlabelnoise.strategies.rules import Rule
+
+
+def sample_size(config: RunConfig) -> int:
+    """Count the clients that a server picks for a round: at least one."""
+    return max(1, round(config.fraction * config.clients))
+
+
+class Star(Coordinator):
+    """Samples clients, sends them the G-model, and combines their models by clean count."""
+
+    model: Weights
+
+    def __init__(self, config: RunConfig, planner: Planner, rule: Rule, model: Weights) -> None:
+        super().__init__(config, planner)
+        self.model, self._rule = model, rule
+        self._rule_state: State = {}
+        self._latest: dict[Source, Weights] = {}  # the last round's local models, for a vote
+
+    def plan(self, round: int) -> Plan:
+        config = self.config
+        rng = generator(config.seed, "sampling", 0, round)
+        sampled = sorted(rng.choice(config.clients, sample_size(config), replace=False).tolist())
+        instructions = [
+            replace(each, voters=tuple(s for s in self._latest if s.client != each.client))
+            if each.vote
+            else each
+            for each in self._instruct(round, range(config.clients), sampled)
+        ]
+        models = {GLOBAL: self.model} | {s.name: model for s, model in self._latest.items()}
+        plan = Plan(round=round, instructions=(), models=models, closing=round > config.rounds)
+        return plan.share(instructions)
+
+    def _objection(self, update: Update) -> str | None:
+        problem = defect(update.models.get(GLOBAL, {}), self.model)
+        return problem and f"its update was rejected for {problem}"
+
+    def _absorb(self, plan: Plan, trained: Sequence[Update], outcome: Outcome) -> Outcome:
+        outcome = replace(outcome, copies_sent={update.client: 1 for update in trained})
+        latest = {
+            Source(posted_name(u.client, plan.round), u.client, u.kept): u.models[GLOBAL]
+            for u in trained
+            if u.kept
+        }
+        if not latest:
+            return outcome
+        counts = [source.count for source in latest]
+        model, state = self._rule(self.model, list(latest.values()), counts, self._rule_state)
+        if problem := defect(model, self.model):
+            return replace(outcome, skipped=f"the server rule gave {problem}")
+        self.model, self._rule_state, self._latest = model, state, latest
+        return outcome
