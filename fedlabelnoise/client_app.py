@@ -22,7 +22,7 @@ def greet(message: Message, context: Context) -> Message:
     greeting = records.Greeting(
         nodes=int(context.node_config["num-partitions"]),
         # Ray sets this to the CPUs that Flower reserved for the worker.
-        threads=int(os.environ.get("OMP_NUM_THREADS", torch.get_num_threads())),
+        cores=int(os.environ.get("OMP_NUM_THREADS", torch.get_num_threads())),
         gpus=torch.cuda.device_count(),
     )
     return Message(records.pack(greeting), reply_to=message)

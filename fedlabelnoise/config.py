@@ -129,7 +129,11 @@ class RunConfig(BaseModel):
         None, "Flower nodes that share the clients.", auto="by cores", ge=1, le=MAX_HOSTS
     )
     threads: int | None = _key(
-        None, "Threads for each host.", auto="cores over `hosts`", ge=1, le=1_024
+        None,
+        "Threads for each host.",
+        auto="1 for a model under 1 MiB, else cores over `hosts`",
+        ge=1,
+        le=1_024,
     )
     gpus: int | None = _key(
         None, "GPUs to spread the hosts over.", auto="those visible", ge=0, le=MAX_HOSTS
@@ -178,6 +182,8 @@ def _tidy(key: str, value: Any) -> Any:
         return value.__fspath__()
     if hasattr(value, "tolist"):  # NumPy's scalars
         return value.tolist()
+    if isinstance(value, bool):  # or it would pass for the number 0 or 1
+        return str(value)
     if key == "options" and isinstance(value, Mapping):
         return ",".join(f"{name}={setting}" for name, setting in value.items())
     if isinstance(value, str):

@@ -10,7 +10,7 @@ from joblib import cpu_count
 from fedlabelnoise.engines.flower import records
 from fedlabelnoise.engines.flower.exchange import START_SECONDS, exchange, wait_for_nodes
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
-from fedlabelnoise.engines.resources import choose_device
+from fedlabelnoise.engines.resources import choose_device, choose_threads
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.runs import progress
 from fedlabelnoise.runs.experiment import Experiment, prepare
@@ -61,7 +61,7 @@ def _meet_hosts(grid: Grid, experiment: Experiment) -> tuple[Experiment, list[in
     hosts = min(config.hosts or experiment.clients_a_round, greeting.nodes)
     settled = experiment.settled(
         hosts=hosts,
-        threads=config.threads or greeting.threads,
+        threads=choose_threads(experiment, greeting.cores),
         gpus=greeting.gpus if config.gpus is None else config.gpus,
         device=choose_device(config.device, greeting.gpus > 0),
     )

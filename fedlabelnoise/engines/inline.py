@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from fedlabelnoise.engines.resources import Machine, choose_device
+from fedlabelnoise.engines.resources import Machine, choose_device, choose_threads
 from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.host import Host
@@ -19,7 +19,7 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
     """Run to the end on one host, and fill the run folder."""
     machine, config = Machine.here(), experiment.config
     device = choose_device(config.device, machine.gpus > 0)
-    threads = config.threads or machine.cores
+    threads = choose_threads(experiment, machine.cores)
     experiment = experiment.settled(
         device=device, hosts=1, threads=threads, gpus=int(device == "cuda")
     )

@@ -7,11 +7,14 @@ import psutil
 import torch
 from joblib import cpu_count
 
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise.arrays import size_in_bytes
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.runs.experiment import Experiment
 
 HOSTS_A_GPU = 4
 BYTES_A_HOST = 2**30
+SMALL_MODEL_BYTES = 2**20
+"""Below this, more threads gain little on an idle machine and cost dearly on a busy one."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,22 @@ def choose_device(asked: str, has_gpu: bool) -> str:
     return asked if asked != "auto" else "cuda" if has_gpu else "cpu"
 
 
-def size(config: RunConfig, clients_a_round: int, machine: Machine) -> dict[str, int]:
+def choose_threads(experiment: Experiment, cores: int) -> int:
+    """Decide how many of its `cores` a host uses, unless the user has."""
+    small = size_in_bytes(experiment.network.template) < SMALL_MODEL_BYTES
+    return experiment.config.threads or (1 if small else max(1, cores))
+
+
+def size(experiment: Experiment, machine: Machine) -> dict[str, int]:
     """Fill in whichever of `gpus`, `hosts` and `threads` the user left unset."""
+    config = experiment.config
     if not config.ray_address:  # a cluster's GPUs may all be on other machines
         choose_device(config.device, machine.gpus > 0)
     visible = 0 if config.device == "cpu" else machine.gpus
     gpus = visible if config.gpus is None else config.gpus
     fit = min(machine.cores // (config.threads or 1), machine.memory // BYTES_A_HOST - 2)
-    hosts = config.hosts or max(1, min(clients_a_round, fit, HOSTS_A_GPU * gpus or fit))
-    threads = config.threads or max(1, machine.cores // hosts)
+    hosts = config.hosts or max(1, min(experiment.clients_a_round, fit, HOSTS_A_GPU * gpus or fit))
+    threads = choose_threads(experiment, machine.cores // hosts)
     return {"gpus": gpus, "hosts": hosts, "threads": threads}
 
 

@@ -30,7 +30,7 @@ MAX_TEMP_PATH = 20
 
 def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
     """Run to the end on Flower. However this returns, no process that it started is left."""
-    resources = size(experiment.config, experiment.clients_a_round, Machine.here())
+    resources = size(experiment, Machine.here())
     config = experiment.settled(**resources).config
     if config.ray_address:
         _check_cluster(config.ray_address)

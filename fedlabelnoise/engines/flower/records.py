@@ -32,7 +32,7 @@ class Greeting:
     """A node's answer to the ServerApp's first message."""
 
     nodes: int
-    threads: int
+    cores: int
     gpus: int
 
 

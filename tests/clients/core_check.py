@@ -1,0 +1,43 @@
+"""Train with nothing but torch and NumPy: `python -m tests.clients.core_check cuda`."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from fedlabelnoise.clients.client import Client
+from fedlabelnoise.clients.messages import GLOBAL, Instruction
+from fedlabelnoise.clients.pmodels import Twin
+from fedlabelnoise.clients.step import step
+from fedlabelnoise.clients.trainer import OneByOne
+from fedlabelnoise.data.types import Partition, Task
+from fedlabelnoise.denoisers.knn import Knn
+from fedlabelnoise.models.network import Network
+from fedlabelnoise.strategies.recipe import Recipe
+from fedlabelnoise.strategies.rules import average
+
+
+def accuracy_after_training(device):
+    """Learn dark from bright images, of which a fifth are labelled wrongly."""
+    rng, shape = np.random.default_rng(0), (1, 16, 16)
+    true = np.arange(100) % 2
+    x = rng.normal(2 * true.reshape(-1, 1, 1, 1) - 1, 0.5, (100, *shape)).astype(np.float32)
+    network = Network("mnist-cnn", shape, 2, device)
+    client = Client(
+        instruction=Instruction(client=0, judge=True),
+        round=1,
+        seed=0,
+        task=Task(shape, ("dark", "bright"), peak=1, mean=0, std=1),
+        partition=Partition(np.arange(100), x, np.where(np.arange(100) < 20, 1 - true, true)),
+        network=network,
+        weights=network.initial(rng),
+    )
+    recipe, trainer = Recipe(denoiser=Knn(), p_model=Twin()), OneByOne(network=network, lr=0.1)
+    for round in range(1, 6):
+        ((update, _),) = step([client], recipe, trainer)
+        client = replace(client, round=round + 1, weights=average([update.models[GLOBAL]], [1]))
+    return float(np.mean(client.view.probs.argmax(axis=1) == true))
+
+
+if __name__ == "__main__":
+    print(accuracy_after_training(sys.argv[1]))

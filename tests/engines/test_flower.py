@@ -1,0 +1,130 @@
+"""Real runs on Flower's simulation engine. Each start is slow, so each checks several things."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from fedlabelnoise.config import parse
+from fedlabelnoise.engines.flower.sandbox import Sandbox
+from tests.engines.processes import PATIENCE, alive, free_port, launch, listens, watch
+from tests.support import SMALL, label_rows, products
+
+pytestmark = [pytest.mark.flower, pytest.mark.usefixtures("plug_ins")]
+
+FLOWER = SMALL | {"engine": "flower"}
+GOSSIP = {"method": "watched", "clients": 6, "neighbors": 2, "rounds": 6, "timing": "async"}
+GOSSIP |= {"speed_spread": 2, "offline_rate": 0.2, "message_loss": 0.1, "partition": "dirichlet"}
+
+
+@pytest.fixture
+def quiet():
+    """Lend the launcher's quiet environment to commands that the tests start themselves."""
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        yield Sandbox.prepare(Path(home), parse({"hosts": 1, "threads": 1, "gpus": 0}), os.environ)
+
+
+def test_the_command_equals_inline_stays_on_loopback_and_leaves_nothing(run, tmp_path):
+    keys, out = {"method": "fedtwin-knn", "fraction": 0.75, "rounds": 5}, tmp_path / "flower"
+    with launch(FLOWER | keys | {"hosts": 2, "out": "flower"}, cwd=tmp_path) as command:
+        assert command.wait() == 0, command.process.stdout.read()
+        assert len(command.family) > 5
+        assert alive(command.family) == []
+        shown = command.process.stdout.read()
+    assert command.listeners
+    assert command.listeners <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert products(out) == products(run(**keys).folder)
+    log = (out / "engine.log").read_text()
+    assert "round 5/5" in shown
+    assert "SuperLink" in log
+    assert "SuperLink" not in shown
+    assert not Path(re.search(r"/\S*fln-\w+", log)[0]).exists()
+
+
+def test_gossip_over_ray_equals_inline_with_hosts_spread_over_declared_gpus(run, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    folder = run(**GOSSIP, engine="flower", hosts=3, gpus=2).folder
+    assert products(folder) == products(run(**GOSSIP).folder)
+    log = (folder / "engine.log").read_text()
+    placed = dict(re.findall(r"Host in process (\d+) .* GPUs assigned: (\w+)", log))
+    assert sorted(placed.values()) in (["0", "0", "1"], ["0", "1", "1"])
+
+
+def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
+    keys = SMALL | {"method": "counter", "options": "step=0.5,drop=7"}
+    typed = keys | {"engine": "flower", "out": str(tmp_path / "bare")}
+    run_config = " ".join(f"{key.replace('_', '-')}={value!r}" for key, value in typed.items())
+    submit = [quiet.submit[0], "run", ".", "--stream", "--run-config", run_config]
+    with watch(quiet.superlink, env=quiet.environment, cwd=tmp_path) as superlink:
+        superlink.wait(until=lambda: listens(quiet.port))
+        subprocess.run(
+            submit, env=quiet.environment, cwd=Path(__file__).parents[2], timeout=PATIENCE
+        )
+    assert products(tmp_path / "bare") == products(run(**keys).folder)
+    assert float(label_rows(tmp_path / "bare", 0)[0]["score"]) == 0.5 * 3
+
+
+def test_a_run_joins_a_cluster_of_two_ray_nodes(run, quiet):
+    ray, port = Path(quiet.submit[0]).with_name("ray"), free_port()
+    start = [ray, "start", "--block", "--num-cpus=1", "--object-store-memory=100000000"]
+    head = [*start, "--head", f"--port={port}", "--include-dashboard=false"]
+    worker = [*start, f"--address=127.0.0.1:{port}"]
+
+    def raylets(node):
+        return [process for process in alive(node.family) if process.name() == "raylet"]
+
+    with watch(head, env=quiet.environment) as first:
+        first.wait(until=lambda: raylets(first))
+        with watch(worker, env=quiet.environment) as second:
+            second.wait(until=lambda: raylets(second))
+            folder = run(**GOSSIP, engine="flower", hosts=2, ray_address=f"127.0.0.1:{port}").folder
+            assert raylets(first)
+            assert raylets(second)
+    assert products(folder) == products(run(**GOSSIP).folder)
+    # Each node has one CPU, so two hosts at work means one on each.
+    assert len(set(re.findall(r"Host in process (\d+)", (folder / "engine.log").read_text()))) == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"lr": 1000, "rounds": 30}, "5 skipped in a row.*Client 0 failed in round 5.*diverged"),
+        ({"method": "saboteur", "options": "victim=worker"}, "host failed in round 2.*ActorDied"),
+        (
+            {"method": "saboteur", "options": "victim=mailbox", "topology": "ring"},
+            "round 2: A mailbox has died",
+        ),
+    ],
+    ids=["diverging", "dead worker", "dead mailbox"],
+)
+def test_a_failed_run_exits_with_its_cause_and_leaves_nothing(tmp_path, keys, cause):
+    with launch(FLOWER | keys | {"hosts": 1, "out": tmp_path}) as command:
+        assert command.wait() == 1
+        assert alive(command.family) == []
+        shown = command.process.stdout.read()
+    assert re.search(f"Error: .*{cause}", shown), shown
+    assert not (tmp_path / "summary.json").exists()
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_nothing_outlives_ctrl_c_or_a_killed_launcher(tmp_path, sent, status):
+    keys = {"method": "saboteur", "options": "victim=none", "hosts": 1, "out": tmp_path}
+
+    def as_in_a_terminal():
+        os.setsid()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with launch(FLOWER | keys, preexec_fn=as_in_a_terminal) as command:
+        assert command.wait(until=(tmp_path / "rounds.jsonl").exists) is None
+        os.killpg(command.process.pid, sent)
+        assert command.wait() == status
+        deadline = time.monotonic() + (20 if sent == signal.SIGKILL else 0)
+        while alive(command.family) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert [psutil.Process(process.pid).name() for process in alive(command.family)] == []

@@ -1,0 +1,36 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedlabelnoise.engines.resources import Machine, choose_device, gpu_share, size
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.runs.experiment import prepare
+
+GIB = 2**30
+
+
+@pytest.mark.parametrize(
+    ("keys", "machine", "expected"),
+    [
+        ({}, Machine(2, 24 * GIB, 0), (0, 2, 1)),
+        ({}, Machine(64, 256 * GIB, 0), (0, 10, 1)),  # no more hosts than clients a round
+        ({}, Machine(8, 2 * GIB, 0), (0, 1, 1)),
+        ({"model": "fashion-cnn", "hosts": 4}, Machine(16, 64 * GIB, 0), (0, 4, 4)),
+        ({}, Machine(16, 64 * GIB, 2), (2, 8, 1)),
+        ({"device": "cpu"}, Machine(4, 64 * GIB, 2), (0, 4, 1)),
+    ],
+)
+def test_a_run_is_sized_to_the_machine(keys, machine, expected):
+    assert tuple(size(prepare(keys), machine).values()) == expected
+
+
+@given(st.integers(1, 100), st.integers(1, 16))
+def test_every_host_fits_and_no_gpu_takes_more_than_its_share(hosts, gpus):
+    fit = int(1 / gpu_share(hosts, gpus))
+    assert (fit - 1) * gpus < hosts <= fit * gpus or fit > 50  # shares have four decimals
+
+
+def test_device():
+    assert [choose_device("auto", has_gpu) for has_gpu in (False, True)] == ["cpu", "cuda"]
+    with pytest.raises(InputError, match="sees no GPU"):
+        size(prepare({"device": "cuda"}), Machine(2, GIB, 0))

@@ -1,0 +1,43 @@
+import sys
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from fedlabelnoise.data.catalog import DATASETS
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.frozen import load_extractor
+from fedlabelnoise.models.network import Network
+from tests.support import weights
+
+TASK = DATASETS["digits"].task
+PIXELS = torch.rand(3, 1, 8, 8, generator=torch.Generator().manual_seed(0))
+
+
+def test_a_runs_model_serves_as_an_extractor(run):
+    folder = run(method="fedavg").folder
+    extract = load_extractor(str(folder / "model.safetensors"), 64, TASK, "cpu")
+    inputs = (PIXELS - TASK.mean) / TASK.std
+    expected = Network("mlp", TASK.shape, 10).outputs(weights(folder), inputs).features
+    assert extract(PIXELS) == pytest.approx(expected, abs=1e-6)
+
+
+def test_timm_weights_load_from_a_file_named_after_their_network(tmp_path):
+    model, path = timm.create_model("test_resnet").eval(), tmp_path / "test_resnet.safetensors"
+    save_file(model.state_dict(), path)
+    mean, std = (torch.tensor(model.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+    maps = model.forward_features((PIXELS.repeat(1, 3, 1, 1) - mean) / std)
+    expected = model.forward_head(maps, pre_logits=True).detach().numpy()
+    assert load_extractor(str(path), 8, TASK, "cpu")(PIXELS) == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_unknown_name_is_refused():
+    with pytest.raises(InputError, match="Cannot load p-model 'no_such_net'"):
+        load_extractor("no_such_net", 64, TASK, "cpu")
+
+
+def test_without_timm_the_message_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    with pytest.raises(InputError, match="pip install timm"):
+        load_extractor("resnet18.a1_in1k", 64, TASK, "cpu")

@@ -1,0 +1,87 @@
+"""The design's rules, held for every built-in method."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import fedlabelnoise
+from fedlabelnoise.data.types import Samples
+from fedlabelnoise.runs.federation import Federation
+from fedlabelnoise.strategies import registry
+from tests.support import SMALL, products
+
+METHODS = list(registry._BUILT_IN)
+
+
+@pytest.fixture(scope="module")
+def pretrained(tmp_path_factory):
+    keys = SMALL | {"method": "fedavg", "noise": "none", "out": tmp_path_factory.mktemp("frozen")}
+    return fedlabelnoise.run(progress=False, **keys).folder / "model.safetensors"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_scrambled_true_labels_and_test_data_change_no_weight_and_no_verdict(
+    run, monkeypatch, pretrained, method
+):
+    keys = {"method": method, "p_model": pretrained, "fraction": 0.5, "correction_round": 2}
+    honest, simulate, rng = run(**keys), Federation.simulate, np.random.default_rng(0)
+
+    def scrambled(config):
+        federation = simulate(config)
+        train, test = federation.dataset.train, federation.dataset.test
+        train = Samples(train.x, rng.permutation(train.y))
+        test = Samples(rng.permutation(test.x), rng.permutation(test.y))
+        return replace(federation, dataset=replace(federation.dataset, train=train, test=test))
+
+    monkeypatch.setattr(Federation, "simulate", scrambled)
+    blind = run(**keys)
+    assert products(blind.folder) == products(honest.folder)
+    assert honest.summary["noise_rate"] < 0.51 < 0.85 < blind.summary["noise_rate"]
+    assert honest.summary["client_failures"] == honest.summary["skipped_rounds"] == 0
+
+
+def test_no_two_methods_under_a_server_are_the_same(run, pretrained):
+    methods = [method for method in METHODS if method not in ("gossip-avg", "dflmv", "pens")]
+    keys = {"p_model": pretrained, "correction_round": 2, "local_epochs": 2}
+    models = {products(run(method=m, **keys).folder)["model.safetensors"] for m in methods}
+    assert len(models) == len(methods)
+
+
+def test_a_seed_repeats_bit_for_bit_with_dropout_and_config_yaml_repeats_the_run(run, tmp_path):
+    keys = {"method": "fedtwin-knn", "model": "fashion-cnn", "threads": None}
+    keys |= {"clients": 8, "fraction": 0.125, "rounds": 2, "eval_every": 0}
+    first = run(**keys).folder
+    again = fedlabelnoise.run(first / "config.yaml", out=tmp_path / "again", progress=False).folder
+    assert products(again) == products(first) != products(run(seed=1, **keys).folder)
+    assert (again / "config.yaml").read_text() == (first / "config.yaml").read_text()
+
+
+@pytest.mark.parametrize("method", ["fedknn", "fedcores", "cflmv"])
+def test_every_server_rule_learns_with_every_denoiser(run, method):
+    keys = {"method": method, "rounds": 6, "warmup_rounds": 4, "correction_round": 5, "lr": 0.1}
+    rules = ("fedavg", "fedadam", "median", "trimmed-mean")
+    results = [run(server_rule=r, clients=6, batch_size=16, noise_rate=0.2, **keys) for r in rules]
+    assert min(result.summary["accuracy"] for result in results) > 0.7
+    assert len({products(result.folder)["model.safetensors"] for result in results}) == 4
+
+
+def test_on_the_default_job_the_filter_beats_plain_averaging(tmp_path):
+    plain, filtered = (
+        fedlabelnoise.run(method=m, engine="inline", out=tmp_path / m, progress=False).summary
+        for m in ("fedavg", "fedknn")
+    )
+    assert filtered["accuracy_last_10"] > plain["accuracy_last_10"] + 0.01
+    assert filtered["f1_wrong"] > 0.88
+
+
+def test_fedknn_meets_its_targets_on_real_mnist(real_data, tmp_path):
+    summary = fedlabelnoise.run(
+        "experiments/quick-feddual.yaml",
+        data_dir=real_data("FEDLABELNOISE_MNIST"),
+        engine="inline",
+        eval_every=0,
+        out=tmp_path,
+    ).summary
+    assert summary["accuracy"] > 0.92
+    assert summary["f1_wrong"] > 0.87

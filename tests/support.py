@@ -1,0 +1,68 @@
+"""Helpers that several test files share."""
+
+import csv
+import json
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from fedlabelnoise.clients.client import Client
+from fedlabelnoise.clients.messages import Instruction
+from fedlabelnoise.data.types import Partition, Task
+from fedlabelnoise.models.network import Network
+
+SMALL = {
+    "engine": "inline",
+    "device": "cpu",
+    "clients": 4,
+    "rounds": 3,
+    "warmup_rounds": 1,
+    "local_epochs": 1,
+    "batch_size": 64,
+    "threads": 1,
+}
+
+
+def lines(folder):
+    return [json.loads(line) for line in (folder / "rounds.jsonl").read_text().splitlines()]
+
+
+def weights(folder):
+    return load_file(folder / "model.safetensors")
+
+
+def label_rows(folder, client):
+    with (folder / "labels" / f"{client}.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def products(folder):
+    """Every model and label list of a run, byte for byte."""
+    paths = [folder / "model.safetensors", *folder.glob("labels/*"), *folder.glob("peers/*")]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def distance(one, other):
+    assert one.keys() == other.keys()
+    return max(np.abs(one[name] - other[name]).max() for name in one)
+
+
+def assignments(keys):
+    return [word for key, value in keys.items() for word in ("--set", f"{key}={value}")]
+
+
+def toy_client(samples=24, classes=3, model="mlp", shape=(1, 8, 8), device="cpu", **instruction):
+    """A client whose classes are told apart by brightness."""
+    rng = np.random.default_rng(0)
+    given = np.arange(samples) % classes
+    x = rng.normal(given.reshape(-1, 1, 1, 1), 0.3, (samples, *shape)).astype(np.float32)
+    network = Network(model, shape, classes, device)
+    return Client(
+        instruction=Instruction(client=0, **instruction),
+        round=1,
+        seed=0,
+        task=Task(shape, tuple(map(str, range(classes))), peak=1, mean=1, std=1),
+        partition=Partition(np.arange(samples), x, given),
+        network=network,
+        weights=network.initial(rng),
+    )
