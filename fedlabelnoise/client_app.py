@@ -1,6 +1,7 @@
 """The Flower ClientApp: a node is a host, which serves the clients that a plan names."""
 
 import os
+import socket
 from functools import lru_cache
 from logging import INFO
 
@@ -10,6 +11,7 @@ from flwr.clientapp import ClientApp
 from flwr.common import log
 
 from fedlabelnoise.engines.flower import records
+from fedlabelnoise.engines.resources import using_threads
 from fedlabelnoise.errors import FedLabelNoiseError, RunError
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.host import Host
@@ -32,7 +34,8 @@ def greet(message: Message, context: Context) -> Message:
 def train(message: Message, context: Context) -> Message:
     briefing, plan = records.unpack_plan(message.content)
     try:
-        content = records.pack_replies(_host(briefing).serve(plan))
+        with using_threads(briefing.config.threads or 1):
+            content = records.pack_replies(_host(briefing).serve(plan))
     except FedLabelNoiseError as error:
         content = records.pack_failure(f"A host failed in round {plan.round}: {error}")
     return Message(content, reply_to=message)
@@ -42,7 +45,6 @@ def train(message: Message, context: Context) -> Message:
 def _host(briefing: records.Briefing) -> Host:
     """Set a host up once for each worker process, whichever nodes then pass through it."""
     config, mailboxes = briefing.config, None
-    torch.set_num_threads(config.threads or 1)
     experiment = Experiment.build(config)
     if experiment.federation.fingerprint != briefing.fingerprint:
         raise RunError("its data differs from the server's. Check data-dir on every machine.")
@@ -51,5 +53,6 @@ def _host(briefing: records.Briefing) -> Host:
 
         mailboxes = RayMailboxes.join(briefing.mailboxes)
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES") or "none"
-    log(INFO, "Host in process %d uses %s; GPUs assigned: %s", os.getpid(), config.device, gpus)
+    where = f"process {os.getpid()} under {os.getppid()} on {socket.gethostname()}"
+    log(INFO, "Host in %s uses %s; GPUs assigned: %s", where, config.device, gpus)
     return Host(experiment, briefing.run_id, mailboxes)

@@ -59,6 +59,7 @@ class RunConfig(BaseModel):
     # Data
     dataset: Literal["digits", "mnist", "fashion-mnist"] = _key("digits", "The data set.")
     data_dir: str = _key("", "Folder that holds the data set's files.")
+    train_samples: int = _key(0, "Use only the first so many training samples; 0 for all.", ge=0)
     download: bool = _key(False, "Download missing files into `data-dir`.")
 
     # Split

@@ -1,6 +1,6 @@
 """The shapes that data takes: a task, a whole data set, and one client's partition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Dataset:
     task: Task
     train: Samples
     test: Samples
+
+    def first(self, count: int) -> "Dataset":
+        """Keep at most `count` training samples. Their row numbers stay as they were."""
+        return replace(self, train=Samples(self.train.x[:count], self.train.y[:count]))
 
 
 @dataclass(frozen=True)

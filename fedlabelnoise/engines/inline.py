@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import torch
-
-from fedlabelnoise.engines.resources import Machine, choose_device, choose_threads
+from fedlabelnoise.engines.resources import Machine, choose_device, choose_threads, using_threads
 from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.host import Host
@@ -24,21 +22,11 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
         device=device, hosts=1, threads=threads, gpus=int(device == "cuda")
     )
     run = Run(experiment, Mailbox[bytes]() if experiment.topology else None, on_round)
-    with run.recording_failure(), _threads(threads), _logging_to(run.folder.log):
+    with run.recording_failure(), using_threads(threads), _logging_to(run.folder.log):
         host = Host(experiment, run.id, run.mailboxes)
         for round in run.exchanges:
             plan = run.plan(round)
             run.complete(plan, host.serve(plan))
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @contextmanager

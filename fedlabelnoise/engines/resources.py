@@ -1,11 +1,15 @@
 """Size a run to the machine: hosts, threads, GPUs and the device."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import psutil
 import torch
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 from fedlabelnoise.arrays import size_in_bytes
 from fedlabelnoise.errors import InputError
@@ -52,6 +56,23 @@ def size(experiment: Experiment, machine: Machine) -> dict[str, int]:
     hosts = config.hosts or max(1, min(experiment.clients_a_round, fit, HOSTS_A_GPU * gpus or fit))
     threads = choose_threads(experiment, machine.cores // hosts)
     return {"gpus": gpus, "hosts": hosts, "threads": threads}
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """Hold torch and NumPy to `count` threads. The count decides how their sums round."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with _thread_pools().limit(limits=count, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def gpu_share(hosts: int, gpus: int) -> float:

@@ -11,7 +11,7 @@ from torch.nn.functional import interpolate
 from fedlabelnoise.arrays import Floats
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError, describe
-from fedlabelnoise.models.network import INFERENCE_BATCH, Network
+from fedlabelnoise.models.network import Network, batches
 
 Extractor = Callable[[Tensor], Floats]
 """From (N, C, H, W) pixels in [0, 1] to (N, D) features."""
@@ -75,8 +75,8 @@ def _from_timm(name: str, size: int, device: str, **options: Any) -> Extractor:
     @torch.no_grad()
     def extract(pixels: Tensor) -> Floats:
         # Subtracting three means also turns a grey image into three channels.
-        batches = torch.split(pixels, INFERENCE_BATCH // 4)
-        return torch.cat([model((_resized(b, sides) - mean) / std) for b in batches]).cpu().numpy()
+        features = [model((_resized(batch, sides) - mean) / std) for batch in batches(pixels)]
+        return torch.cat(features).cpu().numpy()
 
     return extract
 

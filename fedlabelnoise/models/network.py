@@ -12,8 +12,6 @@ from fedlabelnoise.arrays import Floats, Weights
 from fedlabelnoise.errors import InputError, unknown
 from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
 
-INFERENCE_BATCH = 256
-
 
 @dataclass(frozen=True)
 class Outputs:
@@ -33,6 +31,11 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
         if on_gpu:
             torch.cuda.manual_seed(seed)
         yield
+
+
+def batches(inputs: Tensor) -> tuple[Tensor, ...]:
+    """Cut samples up for inference. A CPU is fastest while a batch's activations fit its cache."""
+    return torch.split(inputs, 512 if inputs.is_cuda else 64)
 
 
 def weights_of(module: nn.Module) -> Weights:
@@ -85,7 +88,7 @@ class Network:
         head = [layer for layer in module.modules() if isinstance(layer, nn.Linear)][-1]
         features: list[Tensor] = []
         with head.register_forward_pre_hook(lambda _, args: features.append(args[0])):
-            logits = torch.cat([module(batch) for batch in torch.split(inputs, INFERENCE_BATCH)])
+            logits = torch.cat([module(batch) for batch in batches(inputs)])
         return Outputs(torch.cat(features).cpu().numpy(), logits.softmax(dim=1).cpu().numpy())
 
     def _build(self, rng: np.random.Generator) -> nn.Module:

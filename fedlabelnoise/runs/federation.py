@@ -25,6 +25,8 @@ class Federation:
     @classmethod
     def simulate(cls, config: RunConfig) -> "Federation":
         dataset = catalog.load(config.dataset, config.data_dir, config.download)
+        if count := config.train_samples:
+            dataset = dataset.first(count)
         swaps = catalog.DATASETS[config.dataset].swaps
         noisy = split(dataset.train.y, dataset.task.classes, swaps, config)
         return cls(dataset, noisy, config.clients)

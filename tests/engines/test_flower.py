@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -70,25 +71,19 @@ def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
     assert float(label_rows(tmp_path / "bare", 0)[0]["score"]) == 0.5 * 3
 
 
-def test_a_run_joins_a_cluster_of_two_ray_nodes(run, quiet):
-    ray, port = Path(quiet.submit[0]).with_name("ray"), free_port()
-    start = [ray, "start", "--block", "--num-cpus=1", "--object-store-memory=100000000"]
-    head = [*start, "--head", f"--port={port}", "--include-dashboard=false"]
-    worker = [*start, f"--address=127.0.0.1:{port}"]
-
-    def raylets(node):
-        return [process for process in alive(node.family) if process.name() == "raylet"]
-
-    with watch(head, env=quiet.environment) as first:
-        first.wait(until=lambda: raylets(first))
-        with watch(worker, env=quiet.environment) as second:
-            second.wait(until=lambda: raylets(second))
-            folder = run(**GOSSIP, engine="flower", hosts=2, ray_address=f"127.0.0.1:{port}").folder
-            assert raylets(first)
-            assert raylets(second)
+def test_a_run_joins_a_cluster_of_two_ray_nodes(run, quiet, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # this cluster is on loopback
+    port, ready = free_port(), quiet.home / "ready"
+    start = [sys.executable, Path(__file__).with_name("two_ray_nodes.py"), port, ready]
+    with watch(start, env=quiet.environment) as cluster:
+        assert cluster.wait(until=ready.exists) is None
+        folder = run(**GOSSIP, engine="flower", hosts=2, ray_address=f"127.0.0.1:{port}").folder
+        nodes = [process for process in alive(cluster.family) if process.name() == "raylet"]
+    assert len(nodes) == 2  # both outlived the run
     assert products(folder) == products(run(**GOSSIP).folder)
-    # Each node has one CPU, so two hosts at work means one on each.
-    assert len(set(re.findall(r"Host in process (\d+)", (folder / "engine.log").read_text()))) == 2
+    log = (folder / "engine.log").read_text()
+    parents = set(re.findall(r"Host in process \d+ under (\d+)", log))
+    assert parents == {str(node.pid) for node in nodes}
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ GIB = 2**30
         ({}, Machine(2, 24 * GIB, 0), (0, 2, 1)),
         ({}, Machine(64, 256 * GIB, 0), (0, 10, 1)),  # no more hosts than clients a round
         ({}, Machine(8, 2 * GIB, 0), (0, 1, 1)),
-        ({"model": "fashion-cnn", "hosts": 4}, Machine(16, 64 * GIB, 0), (0, 4, 4)),
+        ({"model": "resnet18", "hosts": 4}, Machine(16, 64 * GIB, 0), (0, 4, 4)),
         ({}, Machine(16, 64 * GIB, 2), (2, 8, 1)),
         ({"device": "cpu"}, Machine(4, 64 * GIB, 2), (0, 4, 1)),
     ],

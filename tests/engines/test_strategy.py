@@ -51,9 +51,7 @@ def strategy(tmp_path, monkeypatch):
         briefing = records.Briefing(run.id, run.config, data, int(bool(mailbox)))
         return CleanCountStrategy(run, range(10, 10 + hosts), briefing), run
 
-    threads = torch.get_num_threads()
-    yield make
-    torch.set_num_threads(threads)
+    return make
 
 
 @pytest.mark.parametrize("method", ["fedtwin-knn", "cflmv", "dflmv", "pens-select"])

@@ -86,3 +86,9 @@ def test_a_users_own_file_is_never_replaced(run, tmp_path, name):
     with pytest.raises(InputError, match=name):
         run(out=tmp_path)
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_train_samples_takes_the_first_rows(run):
+    folder = run(train_samples=100).folder
+    ids = [int(row["id"]) for client in range(4) for row in label_rows(folder, client)]
+    assert sorted(ids) == list(range(100))

@@ -62,8 +62,8 @@ class CleanCountStrategy(Strategy):
         return None
 
     def summary(self) -> None:
-        config = self._run.config
-        log(INFO, "%d clients on %d hosts; results in %s", config.clients, config.hosts, config.out)
+        config, hosts = self._run.config, len(self._nodes)
+        log(INFO, "%d clients on %d hosts; results in %s", config.clients, hosts, config.out)
 
     def start(self, grid: Grid, *args: Any, **kwargs: Any) -> Result:
         """Drive the run to its end. Its own settings stand in for Flower's other arguments.

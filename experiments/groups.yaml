@@ -1,0 +1,55 @@
+# The tables of docs/results.md, for measure.py. A cell's keys override the group's file.
+headline:
+  file: quick-feddual.yaml
+  figures: accuracy_last_10 f1_wrong round_seconds gb gb_rss
+  cells: [method=fedavg, method=fedknn]
+
+feddual:
+  file: quick-feddual.yaml
+  figures: accuracy_last_10 f1_wrong f1_clean label_accuracy
+  cells:
+    - method=fedavg
+    - method=fedprox
+    - method=fedcoravg
+    - method=pknn
+    - method=pcores
+    - method=fedknn-pretrain
+    - method=fedknn
+    - method=fedcores
+    - method=fedtwin-knn
+    - method=fedtwin-cores
+
+clean:
+  file: quick-feddual.yaml
+  keys: noise=none
+  figures: accuracy_last_10 flagged
+  cells: [method=fedavg, method=fedknn, method=fedcores]
+
+dflmv:
+  file: quick-dflmv.yaml
+  keys: eval-every=0
+  figures: accuracy_before_merge accuracy label_accuracy vote_voter_accuracy vote_error vote_bound
+  cells:
+    - method=gossip-avg
+    - method=dflmv
+    - method=dflmv offline-rate=0.3 message-loss=0.1
+    - method=dflmv noise=symmetric noise-rate=0.5
+
+variants:
+  file: quick-dflmv.yaml
+  keys: eval-every=0
+  figures: accuracy_before_merge accuracy label_accuracy
+  cells:
+    - method=pens
+    - method=pens-select
+    - method=cflmv
+    - method=dflmv correction-round=auto
+    - method=dflmv timing=async speed-spread=2
+    - method=gossip-avg noise=symmetric noise-rate=0.5
+
+# Both sizes give a peer 600 samples.
+scaling:
+  file: quick-dflmv.yaml
+  keys: method=gossip-avg partition=iid noise=none rounds=30 eval-every=0
+  figures: round_seconds gb_by_a_third gb_by_two_thirds gb_before_closing
+  cells: [clients=10 train-samples=6000, clients=100]
