@@ -12,7 +12,7 @@ from fedlabelnoise.denoisers.knn import Knn
 from fedlabelnoise.strategies.planners import Planner
 from fedlabelnoise.strategies.recipe import Recipe
 
-BETA = 0.5
+BETA = 1.0
 """CORES publishes 2, for ten classes. `docs/methods.md` says why it is lower here."""
 
 
@@ -39,7 +39,7 @@ def pknn(config: RunConfig) -> Recipe:
 
 
 def pcores(
-    config: RunConfig, *, beta: NonNegativeFloat = BETA, ramp: NonNegativeInt | None = None
+    config: RunConfig, *, beta: NonNegativeFloat = 0.75, ramp: NonNegativeInt | None = None
 ) -> Recipe:
     """CORES sieve on a model that each client trains alone."""
     private = LocalOnly(_cores_loss(config, beta, ramp, sieve=True))

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test test-quick lint setup
+
+run: setup ## FedAvg and FedKNN side by side, on digits with half of the labels wrong
+	$(BIN)/python examples/side_by_side.py
+
+test: setup ## All tests
+	$(BIN)/python -m pytest
+
+test-quick: setup ## The tests that start neither Flower nor Ray
+	$(BIN)/python -m pytest -m "not flower"
+
+lint: setup ## Style, types and import rules
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+setup: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed: make PYTHON=python3.11 ...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --editable '.[test,lint]'
+	touch $@

@@ -1,0 +1,64 @@
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from fedlabelnoise.runs.settings import read_assignments, read_yaml, resolve
+from fedlabelnoise.strategies import registry
+from tests.support import lines
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def block(name, language):
+    return re.search(f"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
+
+
+def test_the_keys_page_is_current():
+    assert page("keys.md") == runpy.run_path(str(ROOT / "docs/make_keys.py"))["page"]()
+
+
+def test_every_method_and_option_is_documented():
+    for name, factory in registry._BUILT_IN.items():
+        for word in (name, *registry.options_of(factory)):
+            assert f"`{word}`" in page("methods.md")
+
+
+def test_every_field_of_a_run_is_documented(run):
+    result = run(method="dflmv")
+    fields = {*result.summary, *(field for line in lines(result.folder) for field in line)}
+    assert [field for field in fields if f"`{field}`" not in page("run-folder.md")] == []
+
+
+@pytest.mark.parametrize("topology", ["star", "ring"])
+def test_the_plug_in_example_works(run, monkeypatch, tmp_path, topology):
+    (source := tmp_path / "unlikely.py").write_text(block("plug-ins.md", "python"))
+    monkeypatch.setitem(registry._BUILT_IN, "unlikely", runpy.run_path(str(source))["unlikely"])
+    keys = {"rounds": 8, "warmup_rounds": 5, "batch_size": 16, "options": "threshold=0.15"}
+    assert run(method="unlikely", topology=topology, **keys).summary["f1_wrong"] > 0.8
+
+
+def test_the_bound_example_shows_the_real_output(cli):
+    command, output = block("gossip.md", "console").split("\n", 1)
+    assert cli(*command.split()[2:]).stdout == output
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere_and_commands_use_real_keys(path):
+    text = path.read_text()
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (path.parent / target).exists()
+    for command in re.findall(r"^fedlabelnoise run .*", text, re.MULTILINE):
+        read_assignments(word for word in shlex.split(command, comments=True) if "=" in word)
+
+
+@pytest.mark.parametrize("name", ["quick-feddual.yaml", "quick-dflmv.yaml"])
+def test_the_experiment_files_load(name):
+    assert resolve(read_yaml(ROOT / "experiments" / name)).dataset == "mnist"
