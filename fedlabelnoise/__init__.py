@@ -7,7 +7,7 @@ imported on first use, so that the training core needs only torch and NumPy.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from fedlabelnoise.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fedlabelnoise.api import RunResult, run

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from fedlabelnoise import __version__
 from fedlabelnoise.errors import FedLabelNoiseError, InputError
+from fedlabelnoise.version import __version__
 
 
 class _Commands(click.Group):

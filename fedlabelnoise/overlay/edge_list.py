@@ -10,6 +10,7 @@ MAX_BYTES = 20 * 2**20
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?")
 _PEER = re.compile(r"([0-9]{1,18})(\.0*)?")  # spreadsheets may write 3 as 3.0
 _CELL = re.compile(r"[^\s,;|\"']+")
+_COMMENT = re.compile(r"#(?!N/A|NAME\?|[A-Z/0]+!).*")  # but not a spreadsheet's error, like #REF!
 _HEADERS = {
     ("source", "target"),
     ("src", "dst"),
@@ -31,7 +32,7 @@ def read_edges(path: Path, peers: int) -> list[tuple[int, int]]:
     header such as `source,target` and any title above it. networkx's own reader is not
     used because it skips short lines in silence and does not name the line of an error.
     """
-    lines = [_CELL.findall(line.partition("#")[0]) for line in _text(path).splitlines()]
+    lines = [_CELL.findall(_COMMENT.sub("", line)) for line in _text(path).splitlines()]
     first = _first_row(lines)
     edges = []
     for number, cells in enumerate(lines[first:], start=first + 1):
@@ -58,7 +59,8 @@ def _first_row(lines: list[list[str]]) -> int:
     for index, cells in enumerate(lines):
         if cells and _NUMBER.fullmatch(cells[0]):
             break
-        if tuple(re.sub("[_-]", "", cell.lower()) for cell in cells) in _HEADERS:
+        words = tuple(re.sub("[_-]", "", cell.lower()) for cell in cells)
+        if words in _HEADERS or words[::-1] in _HEADERS:
             return index + 1
     return 0
 

@@ -9,7 +9,6 @@ from operator import add
 from statistics import fmean
 from typing import Any
 
-from fedlabelnoise import __version__
 from fedlabelnoise.arrays import size_in_bytes
 from fedlabelnoise.clients.messages import Plan
 from fedlabelnoise.evaluation import votes
@@ -18,6 +17,7 @@ from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import FORMAT, RunFolder
 from fedlabelnoise.runs.scoring import Scores
 from fedlabelnoise.strategies.coordinator import Outcome
+from fedlabelnoise.version import __version__
 
 Line = dict[str, Any]
 

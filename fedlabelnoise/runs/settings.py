@@ -36,7 +36,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise InputError(f"{path} is not valid YAML: {cause}") from None
     if root is None:
-        return {}
+        raise InputError(f"{path} is empty. To run with the defaults, give no file.")
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path} must hold one `key: value` a line, with a space after the colon.")
     settings: dict[str, Any] = {}

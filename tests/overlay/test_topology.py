@@ -37,7 +37,7 @@ def test_random_partners_are_redrawn_each_round_evenly_from_all_others():
         "\ufeff0;1\r1;2\r",
         "\n# my graph\n 0\t1 # first\n\n2 1\n1 0\n",
         'Source,Target\n"0","1"\n"1","2"\n,\n',
-        "Links of 2026;;\n;;\nfrom;to;\n0;1;\n1.0;2.0;\n",
+        "Links of 2026;;\n;;\nto;from;\n0;1;\n1.0;2.0;\n",
         "\n".join(nx.generate_edgelist(nx.path_graph(3))),
     ],
 )
@@ -53,6 +53,8 @@ def test_an_edge_list_reads_the_same_however_it_was_saved(tmp_path, text):
         (b"0 1\n1 2 0.5\n", "line 2: .*no weights"),
         (b"O l\n1 2\n", "line 1"),
         (b"0 1\nsource target\n", "line 2"),
+        (b"0,1\n#N/A,2\n", "line 2"),
+        (b"#REF!,2\n0,1\n", "line 1"),
         (b"0 -1\n", "line 1"),
         (b"0 1.5\n", "line 1"),
         (b"0 1\n1 3\n", "line 2: there is no peer 3"),

@@ -31,9 +31,10 @@ def test_a_yaml_file_reads_the_same_however_it_was_typed(tmp_path, text, encodin
         ("seed: 1\n\tlr: 2", "not valid YAML.*line 2"),
         ("lr: !!python/object/apply:os.getcwd []", "Expected one value"),
         ("#" * 2**20 + "\n", "larger than"),
+        ("# nothing\n", "is empty"),
         ("[" * 5000, "not valid YAML"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_yaml_file_is_refused_with_its_cause(tmp_path, text, message):
     (path := tmp_path / "run.yaml").write_text(text)
