@@ -21,7 +21,7 @@ def fedavg(config: RunConfig) -> Recipe:
     return Recipe()
 
 
-def fedprox(config: RunConfig, *, mu: NonNegativeFloat = 0.1) -> Recipe:
+def fedprox(config: RunConfig, *, mu: NonNegativeFloat = 0.01) -> Recipe:
     """FedAvg with a penalty for drifting from the G-model."""
     return Recipe(loss=Proximal(mu))
 
