@@ -38,7 +38,17 @@ def run(
     settings = {} if file is None else read_yaml(Path(file))
     experiment = prepare(settings | {spell(key): value for key, value in keys.items()})
     engine = inline if experiment.config.engine == "inline" else launcher
-    with progress_bar(experiment, quiet=not progress) as on_round:
-        engine.execute(experiment, on_round)
+    if not experiment.is_finished:
+        with progress_bar(experiment, quiet=not progress) as on_round:
+            engine.execute(experiment, on_round)
     folder = RunFolder(Path(experiment.config.out))
     return RunResult(folder.path, folder.read_summary())
+
+
+def resume(folder: str | PathLike[str], /, *, progress: bool = True, **keys: Any) -> RunResult:
+    """Go on with the run in `folder` from its last whole round.
+
+    The result equals that of an unbroken run. `rounds=` extends a run, finished or not.
+    Other `keys` may only move it: to another engine, device, `data-dir` or number of hosts.
+    """
+    return run(progress=progress, **keys | {"resume": True, "out": folder})

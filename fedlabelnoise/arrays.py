@@ -1,5 +1,6 @@
 """Array types shared by all layers, and the check that every received model passes."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ Weights = dict[str, Array]
 State = dict[str, Array]
 """What a part remembers between rounds. Numbers are 0-d arrays."""
 
+Snapshot = dict[str, Any]
+"""Something's whole state for a checkpoint: nested dicts and lists of numbers, text and arrays."""
+
 
 def defect(weights: Weights, like: Weights) -> str | None:
     """Say why `weights` cannot stand in for `like`, or return None if they can."""
@@ -30,6 +34,14 @@ def defect(weights: Weights, like: Weights) -> str | None:
         if not np.isfinite(array).all():
             return f"non-finite values in {name}"
     return None
+
+
+def digest(*arrays: Array) -> str:
+    """Fingerprint the content of some arrays."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()
 
 
 def size_in_bytes(weights: Weights) -> int:

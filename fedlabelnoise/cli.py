@@ -33,9 +33,14 @@ def main() -> None:
     """
 
 
+_set_option = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Set one key."
+)
+
+
 @main.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path), metavar="[FILE.yaml]")
-@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Set one key.")
+@_set_option
 @click.option("--out", metavar="DIR", help="The run folder.  [default: a new one under runs/]")
 def run(file: Path | None, assignments: tuple[str, ...], out: str | None) -> None:
     """Train a federation, and list each client's suspect labels.
@@ -46,11 +51,23 @@ def run(file: Path | None, assignments: tuple[str, ...], out: str | None) -> Non
     Example:
       fedlabelnoise run --set method=dflmv --set noise=pairflip --set noise-rate=0.3
     """
+    _run(file, assignments, {"out": out} if out else {})
+
+
+@main.command()
+@click.argument("folder", metavar="DIR")
+@_set_option
+def resume(folder: str, assignments: tuple[str, ...]) -> None:
+    """Go on with a stopped run, or extend one with --set rounds=N."""
+    _run(None, assignments, {"resume": True, "out": folder})
+
+
+def _run(file: Path | None, assignments: tuple[str, ...], keys: dict[str, Any]) -> None:
     from fedlabelnoise import api
     from fedlabelnoise.runs.progress import describe_result
     from fedlabelnoise.runs.settings import read_assignments
 
-    keys: dict[str, Any] = read_assignments(assignments) | ({"out": out} if out else {})
+    keys = read_assignments(assignments) | keys
     result = api.run(file, **keys)
     for warning in result.summary["warnings"][:10]:
         click.echo(f"Warning: {warning}", err=True)

@@ -141,6 +141,7 @@ class RunConfig(BaseModel):
     )
     ray_address: str = _key("", "`host:port` of a running Ray cluster to join.")
     round_timeout: float = _key(7_200.0, "Seconds that a round may take on Flower.", gt=0, le=1e7)
+    resume: bool = _key(False, "Go on with the run in `out`, as `fedlabelnoise resume` does.")
     out: str = _key("", "The run folder.", auto="a new folder under `runs/`")
 
     def as_keys(self) -> dict[str, Any]:

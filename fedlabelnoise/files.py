@@ -18,3 +18,9 @@ def write_atomically(path: Path, content: bytes) -> None:
         with suppress(OSError):
             partial.unlink()
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def remove_partial_writes(folder: Path) -> None:
+    """Clear away what killed processes had half written below `folder`."""
+    for partial in folder.rglob(".*.[0-9]*.partial"):
+        partial.unlink()

@@ -25,6 +25,9 @@ def main(grid: Grid, context: Context) -> None:
     experiment = prepare(context.run_config)
     if experiment.config.engine != "flower":
         raise InputError("engine=inline runs without Flower: start it with `fedlabelnoise run`.")
+    if experiment.is_finished:
+        log(INFO, "The run in %s is already finished.", experiment.config.out)
+        return
     log(INFO, "%s", progress.heading(experiment))
     for warning in experiment.warnings():
         log(WARNING, "%s", warning)
@@ -40,10 +43,9 @@ def main(grid: Grid, context: Context) -> None:
         for alert in progress.alerts(line):
             log(WARNING, "%s", alert)
 
-    run = Run(experiment, mailboxes, on_round)
-    actors = len(nodes) if mailboxes else 0
-    briefing = records.Briefing(run.id, config, experiment.federation.fingerprint, actors)
-    with run.recording_failure():
+    with Run(experiment, mailboxes, on_round) as run:
+        actors = len(nodes) if mailboxes else 0
+        briefing = records.Briefing(run.id, config, experiment.federation.fingerprint, actors)
         CleanCountStrategy(run, nodes, briefing).start(grid)
     log(INFO, "Finished.\n%s", progress.describe_result(run.folder.read_summary(), run.folder.path))
 

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -92,7 +91,7 @@ def watched(config):
 
 
 def saboteur(config, victim: str = "worker"):
-    """In round 2, kill this run's Ray worker or one of its mailboxes, or hang."""
+    """In round 2, kill this run's Ray worker or its mailboxes."""
 
     def judge(evidence, state):
         if evidence.round == 2 and victim == "worker":
@@ -101,8 +100,6 @@ def saboteur(config, victim: str = "worker"):
             for sibling in psutil.Process().parent().children():
                 if "MailboxActor" in " ".join(sibling.cmdline()):
                     sibling.kill()
-        elif evidence.round == 2:
-            time.sleep(600)
         return Verdict.keep_all(evidence.given)
 
     return Recipe(denoiser=Function(judge), planner=Planner(warms_up=False))

@@ -21,8 +21,8 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
     experiment = experiment.settled(
         device=device, hosts=1, threads=threads, gpus=int(device == "cuda")
     )
-    run = Run(experiment, Mailbox[bytes]() if experiment.topology else None, on_round)
-    with run.recording_failure(), using_threads(threads), _logging_to(run.folder.log):
+    run = Run(experiment, Mailbox() if experiment.topology else None, on_round)
+    with run, using_threads(threads), _logging_to(run.folder.log):
         host = Host(experiment, run.id, run.mailboxes)
         for round in run.exchanges:
             plan = run.plan(round)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedlabelnoise.arrays import Snapshot
 from fedlabelnoise.overlay.topology import Topology
 from fedlabelnoise.seeds import generator
 
@@ -52,6 +53,17 @@ class Clock:
         self._outbox: list[list[Letter]] = [[] for _ in range(peers)]
         self._opened = 0.0
         self.now = 0.0
+
+    def snapshot(self) -> Snapshot:
+        boxes = {"inbox": self._inbox, "outbox": self._outbox}
+        return {"now": self.now, "free_at": list(self._free_at.items()), **boxes}
+
+    def restore(self, saved: Snapshot) -> None:
+        self.now, self._free_at = saved["now"], dict(saved["free_at"])
+        self._inbox, self._outbox = (
+            [[Letter(*letter) for letter in box] for box in saved[side]]
+            for side in ("inbox", "outbox")
+        )
 
     def online(self, round: int) -> list[int]:
         """List the peers that are online. A fresh share of the others is drawn each round."""

@@ -1,11 +1,11 @@
 """The mailbox protocol, through which peers exchange models, and its in-memory form."""
 
 from collections.abc import Collection, Mapping
-from typing import Generic, Protocol, TypeVar
+from pathlib import Path
+from typing import Any, Protocol
 
 from fedlabelnoise.errors import RunError
-
-Parcel = TypeVar("Parcel")
+from fedlabelnoise.files import write_atomically
 
 
 class Mailboxes(Protocol):
@@ -20,25 +20,51 @@ class Mailboxes(Protocol):
     def read(self, reader: int, names: Collection[str]) -> dict[str, bytes]:
         """Fetch models for a peer. Raise a `RunError` for one that was not sent to it."""
 
+    def save(self, folder: Path) -> None:
+        """Write the models posted since the last call to `folder`, for a checkpoint."""
 
-class Mailbox(Generic[Parcel]):
-    """The bookkeeping of `Mailboxes`. With bytes as parcels it is the inline engine's."""
+    def load(self, folder: Path, names: Collection[str]) -> None:
+        """Take saved models in again. They do not pass through the caller."""
+
+
+class Mailbox:
+    """The inline engine's `Mailboxes`, and the bookkeeping of each Ray mailbox."""
 
     def __init__(self) -> None:
-        self.parcels: dict[str, Parcel] = {}
+        self.parcels: dict[str, Any] = {}
         self._reads: Mapping[int, Collection[str]] = {}
+        self._unsaved: set[str] = set()
 
     def admit(self, reads: Mapping[int, Collection[str]], keep: Collection[str]) -> None:
         self._reads = reads
         self.parcels = {name: parcel for name, parcel in self.parcels.items() if name in keep}
 
-    def post(self, name: str, parcel: Parcel) -> None:
-        self.parcels[name] = parcel
+    def post(self, name: str, parcel: bytes) -> None:
+        self.parcels[name] = self._wrap(parcel)
+        self._unsaved.add(name)
 
-    def read(self, reader: int, names: Collection[str]) -> dict[str, Parcel]:
+    def read(self, reader: int, names: Collection[str]) -> dict[str, Any]:
         for name in names:
             if name not in self._reads.get(reader, ()):
                 raise RunError(f"Peer {reader} asked for model {name}, which was not sent to it.")
             if name not in self.parcels:
                 raise RunError(f"Model {name} is missing from the mailboxes.")
         return {name: self.parcels[name] for name in names}
+
+    def save(self, folder: Path) -> None:
+        for name in self._unsaved & self.parcels.keys():
+            write_atomically(folder / f"{name}.safetensors", self._unwrap(self.parcels[name]))
+        self._unsaved.clear()
+
+    def load(self, folder: Path, names: Collection[str]) -> None:
+        try:
+            for name in names:
+                self.parcels[name] = self._wrap((folder / f"{name}.safetensors").read_bytes())
+        except OSError as error:
+            raise RunError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+    def _wrap(self, parcel: bytes) -> Any:
+        return parcel
+
+    def _unwrap(self, stored: Any) -> bytes:
+        return bytes(stored)

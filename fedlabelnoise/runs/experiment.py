@@ -2,14 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from fedlabelnoise.arrays import Weights
-from fedlabelnoise.config import RunConfig
+import numpy as np
+
+from fedlabelnoise.arrays import Weights, digest
+from fedlabelnoise.config import RunConfig, parse
 from fedlabelnoise.data.types import Task
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay.topology import Topology
-from fedlabelnoise.runs import folder, settings
+from fedlabelnoise.runs import folder, resuming, settings
 from fedlabelnoise.runs.federation import Federation
 from fedlabelnoise.seeds import generator
 from fedlabelnoise.strategies import assembly, registry
@@ -52,6 +58,22 @@ class Experiment:
     def clients_a_round(self) -> int:
         return self.config.clients if self.topology else sample_size(self.config)
 
+    @property
+    def is_finished(self) -> bool:
+        """Whether this resumes a run that has nothing left to do."""
+        return resuming.is_finished(folder.RunFolder(Path(self.config.out)), self.config)
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """Fingerprints of all that the run reads from the user's files."""
+        test, p_model = self.federation.dataset.test, Path(self.config.p_model)
+        found = {"training data": self.federation.fingerprint, "test data": digest(test.x, test.y)}
+        if self.topology and self.topology.links:
+            found["topology"] = digest(*(np.array([*own, -1]) for own in self.topology.links))
+        if is_file(self.config.p_model) and p_model.is_file():
+            found["p-model"] = digest(np.fromfile(p_model, np.uint8))
+        return found
+
     def initial_model(self) -> Weights:
         return self.network.initial(generator(self.config.seed, "initial model"))
 
@@ -81,8 +103,19 @@ class Experiment:
 
 def prepare(given: Mapping[str, Any]) -> Experiment:
     """Do every check that can refuse a run. Apart from downloads, nothing is written."""
-    config = settings.resolve(given)
-    out = folder.choose(config)
+    asked = parse(given)
+    config = settings.resolve(_saved_settings(asked) if asked.resume else given)
+    out = Path(config.out) if config.resume else folder.choose(config)
     experiment = Experiment.build(config).settled(out=str(out))
+    if config.resume:
+        resuming.check(folder.RunFolder(out), config, experiment.digests)
     experiment.recipe.p_model.check(experiment.task)
     return experiment
+
+
+def _saved_settings(asked: RunConfig) -> dict[str, Any]:
+    """Lay the keys that the user gives now over those of the run that is to go on."""
+    saved = folder.RunFolder(Path(asked.out).expanduser()).config
+    if not (asked.out and saved.is_file()):
+        raise InputError(f"There is no run to resume in {asked.out!r}: it has no {saved.name}.")
+    return settings.read_yaml(saved) | asked.model_dump(by_alias=True, exclude_unset=True)

@@ -1,12 +1,9 @@
 """A simulated federation: a benchmark set, split among clients and corrupted."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from fedlabelnoise.arrays import Ints
+from fedlabelnoise.arrays import Ints, digest
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.data import catalog
 from fedlabelnoise.data.partition import rows_by_client
@@ -39,10 +36,7 @@ class Federation:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of what the clients hold: samples, owners and given labels."""
-        digest = hashlib.sha256()
-        for array in (self.dataset.train.x, self.split.owners, self.split.given):
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+        return digest(self.dataset.train.x, self.split.owners, self.split.given)
 
     def partition(self, client: int) -> Partition:
         rows = self.rows[client]

@@ -1,26 +1,24 @@
 """The run folder: where each file goes, and how it is written. See `docs/run-folder.md`."""
 
-import csv
-import io
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
+from filelock import FileLock, Timeout
 
 from fedlabelnoise.config import RunConfig
-from fedlabelnoise.data.types import Partition
-from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.errors import InputError, RunError
 from fedlabelnoise.files import write_atomically
 
 FORMAT = 1
-LABEL_COLUMNS = ("id", "given", "suggested", "score", "flagged", "reviewed")
+LOCK_SECONDS = 3
+"""Long enough for the processes of a run that was just killed to end."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +55,24 @@ class RunFolder:
         return self.path / "state"
 
     @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint" / "run.safetensors"
+
+    @property
+    def mail(self) -> Path:
+        """The models that lay in the mailboxes at the checkpoint."""
+        return self.path / "checkpoint" / "mail"
+
+    @property
     def log(self) -> Path:
         return self.path / "engine.log"
 
     @property
     def error(self) -> Path:
         return self.path / "error.txt"
+
+    def label_list(self, client: int) -> Path:
+        return self.labels / f"{client}.csv"
 
     def peer_model(self, peer: int) -> Path:
         return self.peers / f"{peer}.safetensors"
@@ -71,14 +81,18 @@ class RunFolder:
         """Refuse a folder in which a run would replace anything."""
         ours = (self.config, self.rounds, self.summary, self.model, self.labels, self.peers)
         try:
-            taken = [path for path in (*ours, self.state, self.error) if path.exists()]
+            taken = [
+                path
+                for path in (*ours, self.state, self.checkpoint.parent, self.error)
+                if path.exists()
+            ]
             nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
         except OSError as error:
             raise self._unusable(error) from None
         if taken:
             raise InputError(
                 f"{self.path} already holds a run ({taken[0].name} is there), and a run is never "
-                "overwritten. Choose another folder."
+                "overwritten. Choose another folder, or go on with `fedlabelnoise resume`."
             )
         if not nearest.is_dir():
             raise InputError(f"Cannot use {self.path} as the run folder: {nearest} is a file.")
@@ -92,34 +106,37 @@ class RunFolder:
     def claim(self, config: RunConfig) -> None:
         """Write `config.yaml`. Of two runs that race for one folder, only one succeeds."""
         self.make()
-        keys = config.as_keys() | {"out": ""}  # so that running this file makes a new folder
         try:
-            with self.config.open("x", encoding="utf-8") as file:
-                yaml.safe_dump(keys, file, sort_keys=False, allow_unicode=True)
+            with self.config.open("xb") as file:
+                file.write(_as_yaml(config))
         except OSError as error:
             self.check_free()
             raise self._unusable(error) from None
 
-    def append_round(self, line: Mapping[str, Any]) -> None:
+    def replace_config(self, config: RunConfig) -> None:
+        write_atomically(self.config, _as_yaml(config))
+
+    def lock(self, role: str = "run") -> AbstractContextManager[object]:
+        """Keep other processes out of `role`, until the `with` block ends or this process does."""
         try:
-            with self.rounds.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(line, allow_nan=False) + "\n")
+            return FileLock(self.path / f".{role}.lock").acquire(timeout=LOCK_SECONDS)
+        except Timeout:
+            raise InputError(f"The run in {self.path} is still going.") from None
+        except OSError as error:
+            raise self._unusable(error) from None
+
+    def append_round(self, line: Mapping[str, Any]) -> int:
+        """Add a line to `rounds.jsonl`, and return the file's new length in bytes."""
+        try:
+            with self.rounds.open("ab") as file:
+                file.write(json.dumps(line, allow_nan=False).encode() + b"\n")
+                return file.tell()
         except OSError as error:
             raise RunError(f"Cannot write {self.rounds}: {error.strerror}.") from None
 
-    def write_labels(
-        self, client: int, partition: Partition, verdict: Verdict, names: Sequence[str]
-    ) -> None:
-        """Write a client's label list, most suspect first."""
-        given, suggested, score = partition.given, verdict.suggested, verdict.score
-        flagged = verdict.flagged(given).astype(int)
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(LABEL_COLUMNS)
-        for i in np.lexsort((-flagged, -score.astype(np.float64))):
-            labels = names[given[i]], names[suggested[i]]
-            writer.writerow((partition.ids[i], *labels, f"{score[i]:.6f}", flagged[i], ""))
-        write_atomically(self.labels / f"{client}.csv", text.getvalue().encode())
+    def read_rounds(self) -> Iterator[dict[str, Any]]:
+        with self.rounds.open("rb") as file:
+            yield from map(json.loads, file)
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         write_atomically(self.summary, json.dumps(summary, indent=2, allow_nan=False).encode())
@@ -130,6 +147,11 @@ class RunFolder:
 
     def _unusable(self, error: OSError) -> InputError:
         return InputError(f"Cannot use {self.path} as the run folder: {error.strerror}.")
+
+
+def _as_yaml(config: RunConfig) -> bytes:
+    keys = config.as_keys() | {"resume": False, "out": ""}  # so that the file starts a new run
+    return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).encode()
 
 
 def choose(config: RunConfig) -> Path:

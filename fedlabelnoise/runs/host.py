@@ -22,6 +22,7 @@ from fedlabelnoise.models.files import SavedModel
 from fedlabelnoise.overlay.mailbox import Mailboxes
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.label_lists import write_list
 from fedlabelnoise.runs.scoring import Examiner, Reply, Scores, is_evaluated
 from fedlabelnoise.strategies.merges import Offer, merged
 
@@ -151,7 +152,7 @@ class Host:
 
     def _write_results(self, client: Client, verdict: Verdict) -> None:
         who, task = client.instruction.client, client.task
-        self._folder.write_labels(who, client.partition, verdict, task.class_names)
+        write_list(self._folder.label_list(who), client.partition, verdict, task.class_names)
         if self._mailboxes:
             saved = SavedModel(self._network.name, task, client.weights)
             write_atomically(self._folder.peer_model(who), saved.to_bytes())

@@ -2,24 +2,26 @@
 
 Every engine drives the same loop:
 
-    for round in run.exchanges:
-        plan = run.plan(round)
-        run.complete(plan, <the hosts' replies to plan>)
+    with Run(...) as run:
+        for round in run.exchanges:
+            plan = run.plan(round)
+            run.complete(plan, <the hosts' replies to plan>)
 """
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import torch
 
-from fedlabelnoise.arrays import Weights
+from fedlabelnoise.arrays import Snapshot, Weights
 from fedlabelnoise.clients.messages import Plan
 from fedlabelnoise.errors import RunError, describe
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.files import SavedModel, read_model
 from fedlabelnoise.overlay.mailbox import Mailboxes
+from fedlabelnoise.runs import checkpoint, resuming
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.runs.record import Line, Record, problems
@@ -32,7 +34,10 @@ SKIPS_IN_A_ROW = 5
 
 
 class Run:
-    """Claims the run folder when it is made, and has filled it after the last exchange."""
+    """Takes the run folder when it is made, and has filled it after the last exchange.
+
+    Use it in a `with` block, which leaves the cause of a failure in `error.txt`.
+    """
 
     def __init__(
         self, experiment: Experiment, mailboxes: Mailboxes | None, on_round: Callable[[Line], None]
@@ -40,14 +45,31 @@ class Run:
         self.experiment, self.config, self.mailboxes = experiment, experiment.config, mailboxes
         self.id = uuid.uuid4().hex
         self.folder = RunFolder(Path(self.config.out))
-        self.folder.claim(self.config)
         self.coordinator = experiment.coordinator()
         self.exchanges = range(1, self.config.rounds + 2)
-        """The rounds, and then the closing pass."""
+        """The rounds that are left, and then the closing pass."""
         device = self.config.device if torch.cuda.is_available() else "cpu"
         self._examiner = Examiner(experiment.federation, experiment.network_on(device))
         self._record = Record(experiment, self.folder, on_round)
         self._skips, self._last_skip, self._has_trained = 0, "", False
+        self._lock = ExitStack()
+
+    def __enter__(self) -> "Run":
+        if not self.config.resume:
+            self.folder.claim(self.config)
+        with ExitStack() as stack:
+            stack.enter_context(self.folder.lock())
+            if self.config.resume and (saved := resuming.rewind(self.folder, self.config)):
+                self._restore(saved)
+            self._checkpoint(self.exchanges.start - 1)
+            self._lock = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self._lock, suppress(RunError):
+            if isinstance(error, Exception):
+                self._record.flush()
+                write_atomically(self.folder.error, f"{describe(error)}\n".encode())
 
     def plan(self, round: int) -> Plan:
         plan = self.coordinator.plan(round)
@@ -70,17 +92,37 @@ class Run:
             evaluated = is_evaluated(plan.round, self.config)
             self._record.flush(self._examiner.accuracy(model) if evaluated else None)
         self._watch_skips(plan, outcome)
+        self._checkpoint(plan.round)
 
-    @contextmanager
-    def recording_failure(self) -> Iterator[None]:
-        """Leave the cause in `error.txt` if the block fails."""
-        try:
-            yield
-        except Exception as error:
-            with suppress(RunError):
-                self._record.flush()
-                write_atomically(self.folder.error, f"{describe(error)}\n".encode())
-            raise
+    def _checkpoint(self, round: int) -> None:
+        """Commit a round. The files that the last checkpoint needs stay until this one is whole.
+
+        Clients saved their state during the round, each beside its last accepted one.
+        """
+        if self.mailboxes:
+            self.mailboxes.save(self.folder.mail)
+        snapshot = {
+            "round": round,
+            "id": self.id,
+            "config": self.config.as_keys(),
+            "digests": self.experiment.digests,
+            "coordinator": self.coordinator.snapshot(),
+            "record": self._record.snapshot(),
+            "skips": (self._skips, self._last_skip, self._has_trained),
+        }
+        checkpoint.write(self.folder.checkpoint, snapshot)
+        unread = self.coordinator.unread()
+        for path in self.folder.mail.glob("*"):
+            if path.stem not in unread:
+                path.unlink()
+
+    def _restore(self, saved: Snapshot) -> None:
+        self.id, self.exchanges = saved["id"], self.exchanges[saved["round"] :]
+        self.coordinator.restore(saved["coordinator"])
+        self._record.restore(saved["record"])
+        self._skips, self._last_skip, self._has_trained = saved["skips"]
+        if self.mailboxes:
+            self.mailboxes.load(self.folder.mail, self.coordinator.unread())
 
     def _watch_skips(self, plan: Plan, outcome: Outcome) -> None:
         if outcome.skipped:

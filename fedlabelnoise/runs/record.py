@@ -3,13 +3,14 @@
 import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple
 from functools import reduce
 from importlib.metadata import version
 from operator import add
 from statistics import fmean
 from typing import Any
 
-from fedlabelnoise.arrays import size_in_bytes
+from fedlabelnoise.arrays import Snapshot, size_in_bytes
 from fedlabelnoise.clients.messages import Plan
 from fedlabelnoise.evaluation import votes
 from fedlabelnoise.evaluation.accuracy import Accuracy
@@ -45,10 +46,22 @@ class Record:
         self._started = self._last = time.perf_counter()
         self._pending: Line | None = None
         self._final: Accuracy | None = None
-        self._before_merge: float | None = None
-        self._accuracies: dict[int, float] = {}
-        self._votes: list[dict[str, float]] = []
-        self._skipped = self._failures = 0
+        self._written = self._failures = 0
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "written": self._written,
+            "pending": self._pending,
+            "final": self._final and astuple(self._final),
+            "failures": self._failures,
+            "seconds": time.perf_counter() - self._started,
+        }
+
+    def restore(self, saved: Snapshot) -> None:
+        self._written, self._pending = saved["written"], saved["pending"]
+        self._final = saved["final"] and Accuracy(*map(tuple, saved["final"]))
+        self._failures = saved["failures"]
+        self._started -= saved["seconds"]
 
     def add(self, plan: Plan, outcome: Outcome, scores: Sequence[Scores]) -> None:
         """Start a round's line."""
@@ -67,12 +80,11 @@ class Record:
         }
         optional = {
             "virtual_time": outcome.virtual_time,
-            "vote": self._vote(plan, scores),
+            "vote": _vote(scores),
             "skipped": outcome.skipped,
             "warnings": problems(plan, outcome),
         }
         self._pending = line | {key: value for key, value in optional.items() if value}
-        self._skipped += outcome.skipped is not None
         self._failures += sum(update.error is not None for update in outcome.updates)
 
     def complete_previous(self, scores: Sequence[Scores]) -> None:
@@ -89,11 +101,10 @@ class Record:
         if line is None:
             return
         if accuracy:
-            line["accuracy"] = self._accuracies[line["round"]] = accuracy.overall
-            self._final, self._before_merge = accuracy, line.get("accuracy_before_merge")
+            line["accuracy"], self._final = accuracy.overall, accuracy
         now = time.perf_counter()
         line["seconds"], self._last = round(now - self._last, 4), now
-        self._folder.append_round(line)
+        self._written = self._folder.append_round(line)
         self._on_round(line)
 
     def summarise(self, plan: Plan, outcome: Outcome, scores: Mapping[int, Scores]) -> None:
@@ -101,7 +112,9 @@ class Record:
         config, names = self._experiment.config, self._experiment.task.class_names
         detections = {client: s.detection for client, s in scores.items() if s.detection}
         detection = reduce(add, detections.values())
-        self._vote(plan, list(scores.values()))
+        wanted = ("round", "accuracy", "accuracy_before_merge", "vote", "skipped")
+        lines = [{key: line.get(key) for key in wanted} for line in self._folder.read_rounds()]
+        held: list[Line] = [*lines, {"round": plan.round, "vote": _vote(list(scores.values()))}]
         self._folder.write_summary(
             {
                 "format": FORMAT,
@@ -109,22 +122,29 @@ class Record:
                 "rounds": config.rounds,
                 "seconds": round(time.perf_counter() - self._started, 3),
                 "versions": _versions(),
-                **self._accuracy_figures(),
-                "skipped_rounds": self._skipped,
+                **self._accuracy_figures(lines),
+                "skipped_rounds": sum(line["skipped"] is not None for line in lines),
                 "client_failures": self._failures + sum(bool(u.error) for u in outcome.updates),
                 "warnings": self._experiment.warnings() + problems(plan, outcome),
                 **detection.figures(),
                 "flags_by_class": dict(zip(names, detection.flag_rates, strict=True)),
-                "votes": self._votes,
+                "votes": [
+                    {"round": line["round"], **line["vote"]} for line in held if line["vote"]
+                ],
                 "per_client": {str(client): own.figures() for client, own in detections.items()},
             }
         )
 
-    def _accuracy_figures(self) -> Line:
+    def _accuracy_figures(self, lines: Sequence[Line]) -> Line:
         assert self._final is not None  # the last round is always evaluated
-        final, by_round, rounds = self._final, self._accuracies, self._experiment.config.rounds
+        final, rounds = self._final, self._experiment.config.rounds
+        by_round = {
+            line["round"]: line["accuracy"] for line in lines if line["accuracy"] is not None
+        }
         last_10 = [by_round[round] for round in range(rounds - 9, rounds + 1) if round in by_round]
-        gossip = {"accuracy_before_merge": self._before_merge} if self._experiment.topology else {}
+        gossip = {
+            key: lines[-1][key] for key in ["accuracy_before_merge"] if self._experiment.topology
+        }
         names = self._experiment.task.class_names
         return {
             "accuracy": final.overall,
@@ -137,13 +157,11 @@ class Record:
             "recall_by_class": dict(zip(names, final.recall, strict=True)),
         }
 
-    def _vote(self, plan: Plan, scores: Sequence[Scores]) -> dict[str, float] | None:
-        """Pool the votes of this exchange, if any, and keep the result for the summary."""
-        if not (held := [score.vote for score in scores if score.vote]):
-            return None
-        pooled = votes.pooled(held)
-        self._votes.append({"round": plan.round, **pooled})
-        return pooled
+
+def _vote(scores: Sequence[Scores]) -> dict[str, float] | None:
+    """Pool the votes of one exchange, if there were any."""
+    held = [score.vote for score in scores if score.vote]
+    return votes.pooled(held) if held else None
 
 
 def _versions() -> dict[str, str]:

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fedlabelnoise.arrays import State, Weights
+import numpy as np
+
+from fedlabelnoise.arrays import Snapshot, State, Weights
 from fedlabelnoise.clients.messages import Instruction, Plan, Update
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.strategies.planners import Planner, Turn
@@ -32,7 +34,7 @@ class Coordinator(ABC):
     def __init__(self, config: RunConfig, planner: Planner) -> None:
         self.config, self._planner = config, planner
         self._planner_state: State = {}
-        self._state_rounds: dict[int, int] = {}
+        self._state_rounds = np.zeros(config.clients, dtype=np.int64)
 
     @abstractmethod
     def plan(self, round: int) -> Plan:
@@ -46,13 +48,21 @@ class Coordinator(ABC):
             for u in sorted(updates, key=lambda update: update.client)
         ]
         accepted = [update for update in checked if not update.error]
-        self._state_rounds |= {u.client: plan.round if u.saved_state else 0 for u in accepted}
+        for update in accepted:
+            self._state_rounds[update.client] = plan.round if update.saved_state else 0
         self._planner_state = self._planner.review(self._turn, accepted, self._planner_state)
         trained = [update for update in accepted if update.client in training]
         skipped = None
         if training and not any(update.kept for update in trained):
             skipped = "no client kept a sample" if trained else "every client failed"
         return self._absorb(plan, trained, Outcome(checked, skipped, {}))
+
+    def snapshot(self) -> Snapshot:
+        """Give all that it remembers between two rounds."""
+        return {"planner": self._planner_state, "state_rounds": self._state_rounds}
+
+    def restore(self, saved: Snapshot) -> None:
+        self._planner_state, self._state_rounds = saved["planner"], saved["state_rounds"]
 
     def unread(self) -> set[str]:
         """Name the models in the mailboxes that a later round may read."""
@@ -78,6 +88,6 @@ class Coordinator(ABC):
             sampled=sampled,
         )
         return [
-            replace(each, state_round=self._state_rounds.get(each.client, 0))
+            replace(each, state_round=int(self._state_rounds[each.client]))
             for each in self._planner.plan(self._turn, self._planner_state)
         ]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fedlabelnoise.arrays import Snapshot
 from fedlabelnoise.clients.messages import INITIAL, Plan, Source, Update, posted_name
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.overlay.clock import Clock, Conditions
@@ -45,6 +46,16 @@ class Gossip(Coordinator):
             instructions.append(replace(each, start=start, merge=merge, voters=voters))
         return Plan(round=round, instructions=tuple(instructions), closing=closing)
 
+    def snapshot(self) -> Snapshot:
+        posted = [(*key, source.count) for key, source in self._posted.items()]
+        return super().snapshot() | {"clock": self._clock.snapshot(), "posted": posted}
+
+    def restore(self, saved: Snapshot) -> None:
+        super().restore(saved)
+        self._clock.restore(saved["clock"])
+        for peer, round, kept in sorted(saved["posted"]):
+            self._note_post(peer, round, kept)
+
     def unread(self) -> set[str]:
         return {source.name for source in self._posted.values()}
 
@@ -62,10 +73,14 @@ class Gossip(Coordinator):
         arrived = [asked[other] for other in self._clock.survivors("vote", round, peer, [*asked])]
         return tuple(source for source in (*merge, *arrived) if source.count)
 
+    def _note_post(self, peer: int, round: int, kept: int) -> None:
+        self._latest[peer] = self._posted[peer, round] = Source(
+            posted_name(peer, round), peer, kept
+        )
+
     def _absorb(self, plan: Plan, trained: Sequence[Update], outcome: Outcome) -> Outcome:
         for update in trained:
-            source = Source(posted_name(update.client, plan.round), update.client, update.kept)
-            self._latest[update.client] = self._posted[update.client, plan.round] = source
+            self._note_post(update.client, plan.round, update.kept)
         copies = self._clock.send(plan.round, {update.client for update in trained})
         self._posted = {key: self._posted[key] for key in self._clock.in_use()}
         copies += self._vote_copies

@@ -48,6 +48,10 @@ class Planner:
         """Return its next state, from the round's accepted updates."""
         return state
 
+    def may_vote(self, state: State) -> bool:
+        """Say whether it may still ask for voters, so that a server must keep local models."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class VoteOnce(Planner):
@@ -86,6 +90,9 @@ class VoteOnce(Planner):
                 state["stalled"][client] = 0 if fell else state["stalled"][client] + 1
                 state["best"][client] = min(state["best"][client], update.loss)
         return state
+
+    def may_vote(self, state: State) -> bool:
+        return not state["voted"].all()
 
     @staticmethod
     def _blank(clients: int) -> State:

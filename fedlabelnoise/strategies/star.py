@@ -1,9 +1,9 @@
 """The coordinator of a federation with a server."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
-from fedlabelnoise.arrays import State, Weights, defect
+from fedlabelnoise.arrays import Snapshot, State, Weights, defect
 from fedlabelnoise.clients.messages import GLOBAL, Plan, Source, Update, posted_name
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.seeds import generator
@@ -42,6 +42,16 @@ class Star(Coordinator):
         plan = Plan(round=round, instructions=(), models=models, closing=round > config.rounds)
         return plan.share(instructions)
 
+    def snapshot(self) -> Snapshot:
+        latest = [(astuple(source), model) for source, model in self._latest.items()]
+        own = {"model": self.model, "rule": self._rule_state, "latest": latest}
+        return super().snapshot() | own
+
+    def restore(self, saved: Snapshot) -> None:
+        super().restore(saved)
+        self.model, self._rule_state = saved["model"], saved["rule"]
+        self._latest = {Source(*source): model for source, model in saved["latest"]}
+
     def _objection(self, update: Update) -> str | None:
         problem = defect(update.models.get(GLOBAL, {}), self.model)
         return problem and f"its update was rejected for {problem}"
@@ -59,5 +69,6 @@ class Star(Coordinator):
         model, state = self._rule(self.model, list(latest.values()), counts, self._rule_state)
         if problem := defect(model, self.model):
             return replace(outcome, skipped=f"the server rule gave {problem}")
-        self.model, self._rule_state, self._latest = model, state, latest
+        self.model, self._rule_state = model, state
+        self._latest = latest if self._planner.may_vote(self._planner_state) else {}
         return outcome

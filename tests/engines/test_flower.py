@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
+import fedlabelnoise
 from fedlabelnoise.config import parse
 from fedlabelnoise.engines.flower.sandbox import Sandbox
 from tests.engines.processes import PATIENCE, alive, free_port, launch, listens, watch
@@ -48,10 +48,14 @@ def test_the_command_equals_inline_stays_on_loopback_and_leaves_nothing(run, tmp
     assert not Path(re.search(r"/\S*fln-\w+", log)[0]).exists()
 
 
-def test_gossip_over_ray_equals_inline_with_hosts_spread_over_declared_gpus(run, monkeypatch):
+def test_gossip_resumed_over_ray_equals_inline_with_hosts_spread_over_declared_gpus(
+    run, monkeypatch
+):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
-    folder = run(**GOSSIP, engine="flower", hosts=3, gpus=2).folder
-    assert products(folder) == products(run(**GOSSIP).folder)
+    keys = GOSSIP | {"correction_round": 2}
+    folder = run(**keys | {"rounds": 2}).folder
+    fedlabelnoise.resume(folder, rounds=6, engine="flower", hosts=3, gpus=2)
+    assert products(folder) == products(run(**keys).folder)
     log = (folder / "engine.log").read_text()
     placed = dict(re.findall(r"Host in process (\d+) .* GPUs assigned: (\w+)", log))
     assert sorted(placed.values()) in (["0", "0", "1"], ["0", "1", "1"])
@@ -108,18 +112,24 @@ def test_a_failed_run_exits_with_its_cause_and_leaves_nothing(tmp_path, keys, ca
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_nothing_outlives_ctrl_c_or_a_killed_launcher(tmp_path, sent, status):
-    keys = {"method": "saboteur", "options": "victim=none", "hosts": 1, "out": tmp_path}
+def test_nothing_outlives_ctrl_c_or_a_killed_launcher_and_the_run_resumes(
+    run, tmp_path, sent, status
+):
+    keys, out = {"method": "dflmv", "rounds": 40, "correction_round": 2}, tmp_path / "stopped"
 
     def as_in_a_terminal():
         os.setsid()
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with launch(FLOWER | keys, preexec_fn=as_in_a_terminal) as command:
-        assert command.wait(until=(tmp_path / "rounds.jsonl").exists) is None
+    with launch(FLOWER | keys | {"hosts": 1, "out": out}, preexec_fn=as_in_a_terminal) as command:
+        assert command.wait(until=(out / "rounds.jsonl").exists) is None
         os.killpg(command.process.pid, sent)
         assert command.wait() == status
         deadline = time.monotonic() + (20 if sent == signal.SIGKILL else 0)
         while alive(command.family) and time.monotonic() < deadline:
             time.sleep(0.1)
-        assert [psutil.Process(process.pid).name() for process in alive(command.family)] == []
+        assert [process.name() for process in alive(command.family)] == []
+    assert not (out / "summary.json").exists()
+    assert products(fedlabelnoise.resume(out, engine="inline").folder) == products(
+        run(**keys).folder
+    )

@@ -1,6 +1,7 @@
 """The real Strategy and ClientApp, joined by a grid that delivers within this process."""
 
 import uuid
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -46,12 +47,13 @@ def strategy(tmp_path, monkeypatch):
         experiment = prepare(SMALL | {"out": tmp_path / uuid.uuid4().hex} | keys)
         mailbox = Mailbox() if experiment.topology else None
         monkeypatch.setattr(RayMailboxes, "join", lambda count: mailbox)
-        run = Run(experiment, mailbox, lambda line: None)
+        run = runs.enter_context(Run(experiment, mailbox, lambda line: None))
         data = fingerprint or experiment.federation.fingerprint
         briefing = records.Briefing(run.id, run.config, data, int(bool(mailbox)))
         return CleanCountStrategy(run, range(10, 10 + hosts), briefing), run
 
-    return make
+    with ExitStack() as runs:
+        yield make
 
 
 @pytest.mark.parametrize("method", ["fedtwin-knn", "cflmv", "dflmv", "pens-select"])

@@ -22,6 +22,7 @@ from fedlabelnoise.errors import InputError, RunError
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.runs.record import Line
+from fedlabelnoise.runs.resuming import rewind
 
 POLL_SECONDS = 0.1
 # Ray puts Unix sockets some 65 characters below this folder, and their paths end at 107.
@@ -36,8 +37,11 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
         _check_cluster(config.ray_address)
     folder = RunFolder(Path(config.out))
     folder.make()
+    if config.resume:  # here too, so that the last attempt's ending is not taken for this one's
+        with folder.lock():
+            rewind(folder, config)
+    offset, ended = folder.rounds.stat().st_size if folder.rounds.exists() else 0, False
     with _private_superlink(config, folder.log) as keeper:
-        offset, ended = 0, False
         while not ended:
             time.sleep(POLL_SECONDS)
             ended = folder.summary.exists() or folder.error.exists() or keeper.poll() is not None

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -15,11 +16,14 @@ TIMEOUT = 300
 """Seconds to wait for a mailbox that is alive but does not answer."""
 
 
-class MailboxActor(Mailbox[Any]):
+class MailboxActor(Mailbox):
     """Hands out references. It puts each model itself, because an object dies with its owner."""
 
-    def post(self, name: str, parcel: bytes) -> None:
-        super().post(name, ray.put(parcel))
+    def _wrap(self, parcel: bytes) -> Any:
+        return ray.put(parcel)
+
+    def _unwrap(self, stored: Any) -> bytes:
+        return bytes(ray.get(stored))
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,21 @@ class RayMailboxes:
         _get([self.actors[self._index(name)].post.remote(name, parcel)])
 
     def read(self, reader: int, names: Collection[str]) -> dict[str, bytes]:
-        asked: dict[int, list[str]] = {}
-        for name in names:
-            asked.setdefault(self._index(name), []).append(name)
-        answers = _get([self.actors[i].read.remote(reader, own) for i, own in asked.items()])
+        answers = _get([actor.read.remote(reader, own) for actor, own in self._by_actor(names)])
         references = {name: ref for answer in answers for name, ref in answer.items()}
         return dict(zip(references, _get(list(references.values())), strict=True))
+
+    def save(self, folder: Path) -> None:
+        _get([actor.save.remote(folder) for actor in self.actors])
+
+    def load(self, folder: Path, names: Collection[str]) -> None:
+        _get([actor.load.remote(folder, own) for actor, own in self._by_actor(names)])
+
+    def _by_actor(self, names: Collection[str]) -> list[tuple[Any, list[str]]]:
+        groups: dict[int, list[str]] = {}
+        for name in names:
+            groups.setdefault(self._index(name), []).append(name)
+        return [(self.actors[index], own) for index, own in groups.items()]
 
     def _index(self, name: str) -> int:
         return zlib.crc32(name.encode()) % len(self.actors)

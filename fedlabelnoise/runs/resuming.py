@@ -1,0 +1,67 @@
+"""Decide whether a run can go on from its checkpoint, and wind its folder back to it."""
+
+import os
+from collections.abc import Mapping
+
+from fedlabelnoise.arrays import Snapshot
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.files import remove_partial_writes
+from fedlabelnoise.runs import checkpoint
+from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.label_lists import is_edited
+
+MACHINE_KEYS = ("engine", "hosts", "threads", "gpus", "device", "ray-address", "round-timeout")
+CHANGEABLE = ("rounds", "data-dir", *MACHINE_KEYS)
+
+
+def last_checkpoint(folder: RunFolder) -> Snapshot | None:
+    """Read it; None if the run stopped before it wrote its first."""
+    if folder.checkpoint.exists():
+        return checkpoint.read(folder.checkpoint)
+    if folder.rounds.exists():
+        raise InputError(f"Cannot resume {folder.path}: {folder.checkpoint} is missing.")
+    return None
+
+
+def check(folder: RunFolder, config: RunConfig, digests: Mapping[str, str]) -> None:
+    """Refuse to go on if the result would not be that of one unbroken run."""
+    if (saved := last_checkpoint(folder)) is None:
+        return
+    keys = config.as_keys()
+    for key, value in saved["config"].items():
+        if key not in (*CHANGEABLE, "out", "resume") and keys[key] != value:
+            raise InputError(
+                f"The run was started with {key}={value} and cannot go on with {keys[key]}. "
+                f"Only these may change: {', '.join(CHANGEABLE)}."
+            )
+    if config.rounds < saved["config"]["rounds"]:
+        raise InputError(f"rounds may only grow: this run has {saved['config']['rounds']}.")
+    for what, digest in saved["digests"].items():
+        if digests.get(what) != digest:
+            raise InputError(f"The {what} has changed since {folder.path} was started.")
+    written = folder.rounds.stat().st_size if folder.rounds.exists() else 0
+    if written < saved["record"]["written"]:
+        raise InputError(f"Cannot resume {folder.path}: {folder.rounds.name} has lost lines.")
+    if not is_finished(folder, config):
+        for path in filter(is_edited, map(folder.label_list, range(config.clients))):
+            raise InputError(
+                f"{path} has been reviewed, and going on would replace it. Move it elsewhere first."
+            )
+
+
+def is_finished(folder: RunFolder, config: RunConfig) -> bool:
+    """Say whether the folder already holds the result of all of `config`'s rounds."""
+    return folder.summary.exists() and folder.read_summary()["rounds"] >= config.rounds
+
+
+def rewind(folder: RunFolder, config: RunConfig) -> Snapshot | None:
+    """Undo what was recorded after the checkpoint. The caller must hold the folder's lock."""
+    saved = last_checkpoint(folder)
+    remove_partial_writes(folder.path)
+    folder.replace_config(config)
+    folder.summary.unlink(missing_ok=True)
+    folder.error.unlink(missing_ok=True)
+    if saved and folder.rounds.exists():
+        os.truncate(folder.rounds, saved["record"]["written"])
+    return saved
