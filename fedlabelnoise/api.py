@@ -9,6 +9,7 @@ from typing import Any
 from fedlabelnoise.config import spell
 from fedlabelnoise.engines import inline
 from fedlabelnoise.engines.flower import launcher
+from fedlabelnoise.errors import InputError
 from fedlabelnoise.runs.experiment import prepare
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.runs.progress import progress_bar
@@ -35,6 +36,8 @@ def run(
     Raises `InputError` if the settings or data are refused, before any engine starts,
     and `RunError` if the run fails.
     """
+    if not isinstance(file, str | PathLike | None):
+        raise InputError("The first argument is a YAML file's path. Pass a dict as run(**keys).")
     settings = {} if file is None else read_yaml(Path(file))
     experiment = prepare(settings | {spell(key): value for key, value in keys.items()})
     engine = inline if experiment.config.engine == "inline" else launcher

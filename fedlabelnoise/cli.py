@@ -69,8 +69,6 @@ def _run(file: Path | None, assignments: tuple[str, ...], keys: dict[str, Any]) 
 
     keys = read_assignments(assignments) | keys
     result = api.run(file, **keys)
-    for warning in result.summary["warnings"][:10]:
-        click.echo(f"Warning: {warning}", err=True)
     click.echo(describe_result(result.summary, result.folder))
 
 

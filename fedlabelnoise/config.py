@@ -38,7 +38,10 @@ class RunConfig(BaseModel):
     server_lr: float = _key(0.01, "Step size of `fedadam`.", gt=0)
     trim_fraction: float = _key(0.2, "Share that `trimmed-mean` cuts at each end.", ge=0, lt=0.5)
     warmup_rounds: int = _key(
-        0, "Rounds in which a filter keeps every sample.", auto="a sixth of `rounds`", ge=0
+        0,
+        "Rounds in which a filter keeps every sample.",
+        auto="a sixth of `rounds`, rounded up",
+        ge=0,
     )
     refilter: Literal["round", "epoch", "batch"] = _key(
         "round", "How often a filter that looks through the G-model judges again."
@@ -180,6 +183,8 @@ def parse(settings: Mapping[str, Any]) -> RunConfig:
 
 
 def _tidy(key: str, value: Any) -> Any:
+    if key == "noise" and value is None:  # surely meant as "none", not as the default noise
+        return "none"
     if hasattr(value, "__fspath__"):
         return value.__fspath__()
     if hasattr(value, "tolist"):  # NumPy's scalars
@@ -204,10 +209,12 @@ def _refusal(error: ValidationError) -> InputError:
         message += " Give a round, counted from 1, or `auto`."
     elif first["type"] == "float_parsing" and "," in value:
         message += " Write a decimal point, not a comma."
-    elif KEYS[key].annotation is float and _is_percentage(value, first.get("ctx", {})):
+    elif KEYS[key].annotation is float and _is_percentage(value, first):
         message += " It is a fraction, not a percentage: write 0.5 for 50%."
     return InputError(message)
 
 
-def _is_percentage(value: object, broken_limit: Mapping[str, Any]) -> bool:
-    return str(value).endswith("%") or broken_limit.get("le", broken_limit.get("lt", 2)) <= 1
+def _is_percentage(value: Any, error: Mapping[str, Any]) -> bool:
+    broken = error.get("ctx", {})
+    is_share = broken.get("le", broken.get("lt", 2)) <= 1
+    return str(value).endswith("%") or (is_share and float(value) > 1)

@@ -3,16 +3,18 @@ import json
 import pytest
 
 from fedlabelnoise.engines.flower import launcher
+from fedlabelnoise.runs import folder
+from fedlabelnoise.strategies import registry
 from tests.support import SMALL, assignments
 
 
 def test_run_shows_accuracy_and_where_the_lists_are(cli, tmp_path):
     result = cli("run", *assignments(SMALL))
-    (folder,) = (tmp_path / "runs").iterdir()
-    summary = json.loads((folder / "summary.json").read_text())
+    (out,) = (tmp_path / "runs").iterdir()
+    summary = json.loads((out / "summary.json").read_text())
     assert result.exit_code == 0
     assert f"{summary['accuracy']:.1%} in the last round" in result.stdout
-    assert str(folder / "labels") in result.stdout
+    assert str(out / "labels") in result.stdout
     assert "round 3/3" in result.stderr
 
 
@@ -38,6 +40,8 @@ def test_set_overrides_the_file_and_out_overrides_both(cli, tmp_path):
         ("partition=dirichlet clients=300 alpha=0.01", "Raise alpha or lower clients"),
         ("noise-jitter=0.1 noise-order=andc", "needs noise-order=dcan"),
         ("noise-jitter=0.3 noise-rate=0.2", "leaves 0 to 1"),
+        ("data-dir=nowhere", "set dataset too"),
+        ("method=dflmv clients=1400", "the limit is 1,000,000"),
         ("dataset=mnist", "needs data-dir"),
         ("dataset=mnist data-dir=nowhere", "is not a folder"),
         ("dataset=mnist data-dir=.", "train-images-idx3-ubyte"),
@@ -71,9 +75,13 @@ def test_bad_input_gets_one_message_and_status_2_before_flower(
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("keys", [{}, {"rounds": 1}, {"method": "gossip-avg"}])
+@pytest.mark.parametrize(
+    "keys", [{"rounds": 1}, *({"method": m} for m in registry._BUILT_IN if "pretrain" not in m)]
+)
 def test_a_diverging_run_exits_with_status_1(cli, tmp_path, keys):
-    result = cli("run", *assignments({"engine": "inline", "lr": 1000} | keys), "--out", "run")
+    result = cli(
+        "run", *assignments({"engine": "inline", "lr": 1000, "clients": 2} | keys), "--out", "run"
+    )
     assert result.exit_code == 1
     assert "skipped in a row" in result.stderr
     assert "try a lower lr" in (tmp_path / "run/error.txt").read_text()
@@ -99,3 +107,27 @@ def test_bound_answers_both_ways(cli):
 )
 def test_bound_refuses_nonsense(cli, words):
     assert cli("bound", "--accuracy", *words.split()).exit_code == 2
+
+
+def test_a_second_launch_into_one_folder_is_refused(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "LOCK_SECONDS", 0)
+    with folder.RunFolder(tmp_path).lock("launcher"):
+        result = cli("run", "--out", tmp_path)
+    assert (result.exit_code, "still going" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ({"warmup_rounds": 50}, "covers the whole run"),
+        ({"lr": 2, "method": "fedavg", "batch_size": 32}, "gets only one class right"),
+        ({"method": "dflmv", "message_loss": 1}, "4 of the clients had no voter"),
+        (
+            {"topology": "ring", "timing": "async", "message_loss": 1, "wait_limit": 99},
+            "No peer trained after round 1",
+        ),
+    ],
+)
+def test_a_run_that_did_not_do_its_work_says_so_once(cli, keys, warning):
+    result = cli("run", *assignments(SMALL | keys))
+    assert (result.exit_code, result.stderr.count(warning)) == (0, 1)

@@ -53,3 +53,12 @@ def test_spellings_and_types_of_one_setting_are_equal():
 def test_a_bad_setting_is_refused_with_its_cause(settings, message):
     with pytest.raises(InputError, match=message):
         parse(settings)
+
+
+def test_only_a_percentage_is_told_to_be_a_fraction():
+    with pytest.raises(InputError, match=r"less than 0\.5\.$"):
+        parse({"trim-fraction": 0.5})
+
+
+def test_none_means_the_default_except_for_noise():
+    assert parse({"noise": None, "lr": None}) == parse({"noise": "none"})

@@ -14,8 +14,8 @@ from fedlabelnoise.clients.trainer import Job, Trained, Trainer
 from fedlabelnoise.denoisers.base import Denoiser, Evidence, Verdict, check
 from fedlabelnoise.errors import FedLabelNoiseError
 
-DIVERGED_LOSS = 1e3
-"""A mean loss beyond this is divergence, even while the weights are still finite."""
+DIVERGED_LOGIT = 1e4
+"""A logit beyond this is divergence. Weights may stay finite, and a clipped loss small."""
 
 
 class DivergedError(FedLabelNoiseError):
@@ -87,6 +87,8 @@ class _Judge:
         check(self.verdict, len(given), client.task.classes)
         if undeclared := self.verdict.values.keys() - set(self.parts.sends):
             raise ValueError(f"the recipe does not declare {min(undeclared)!r} in `sends`")
+        if not np.isfinite([*self.verdict.values.values()]).all():
+            raise ValueError("a verdict's values must be finite numbers")
         client.state["denoiser"] = {name: np.asarray(value) for name, value in after.items()}
         return self.verdict
 
@@ -116,8 +118,10 @@ def _train(jobs: Sequence[Job | None], trainer: Trainer) -> list[Trained | None]
     results = trainer([job for job in jobs if job])
     for trained in results:
         problem = defect(trained.weights, trained.weights)
-        if not problem and not abs(trained.loss or 0) < DIVERGED_LOSS:
-            problem = f"a mean loss of {trained.loss:.3g}"
+        if not trained.peak_logit < DIVERGED_LOGIT:
+            problem = f"a logit of {trained.peak_logit:.3g}"
+        elif not np.isfinite(trained.loss or 0):
+            problem = f"a loss of {trained.loss}"
         if problem:
             raise DivergedError(f"training diverged, with {problem}; try a lower lr")
     in_order = iter(results)

@@ -37,6 +37,8 @@ class Trained:
     """Samples trained on in the last epoch."""
     loss: float | None
     """The mean over all samples trained on, in all epochs; None if there were none."""
+    peak_logit: float
+    """The largest absolute logit on the way."""
 
 
 class Trainer(Protocol):
@@ -73,7 +75,7 @@ class OneByOne:
         norms = [layer for layer in module.modules() if isinstance(layer, _BatchNorm)]
         velocity: dict[str, Tensor] = {}
         verdict, targets = job.verdict, self._targets(job.verdict)
-        total, seen, kept = torch.zeros(3, dtype=torch.float64, device=device)
+        total, seen, kept, peak = torch.zeros(4, dtype=torch.float64, device=device)
         with seeded(job.rng, device):
             for epoch in range(self.epochs):
                 order = job.rng.permutation(len(job.inputs))
@@ -88,14 +90,17 @@ class OneByOne:
                         continue
                     for layer in norms:  # one sample has no batch statistics
                         layer.training = len(rows) > 1
-                    loss = job.criterion(Batch(module(job.inputs[rows]), targets[rows], parameters))
+                    logits = module(job.inputs[rows])
+                    peak = peak.maximum(logits.detach().abs().max())
+                    loss = job.criterion(Batch(logits, targets[rows], parameters))
                     count = len(rows) if loss.keep is None else int(loss.keep.sum())
                     if count:
                         self._descend(loss.value, parameters, velocity)
                         total += loss.value.detach() * count
                         seen += count
                         kept += count
-        return Trained(weights_of(module), int(kept), float(total / seen) if seen else None)
+        mean = float(total / seen) if seen else None
+        return Trained(weights_of(module), int(kept), mean, float(peak))
 
     def _judges_again(self, epoch: int, start: int) -> bool:
         if self.refilter == "batch":

@@ -24,7 +24,7 @@ class Evidence:
     voters: Sequence[Floats] = ()
     """Each voter's (N, K) probabilities, computed when read; empty outside a vote."""
     trusted: Mask | None = None
-    """(N,) marks labels known to be right, if any are. They are kept whatever the verdict."""
+    """(N,) marks labels known to be right. The benchmark sets have none."""
     round: int = 1
     values: Mapping[str, float] = field(default_factory=dict)
     """Numbers that the planner sent to this client."""

@@ -39,6 +39,8 @@ def read_model(path: Path) -> SavedModel | None:
     except (OSError, SafetensorError) as error:
         raise InputError(f"Cannot read {path} as a safetensors file: {error}") from None
     about = json.loads(metadata[_KEY])
+    if "architecture" not in about:
+        raise InputError(f"{path} is a run's inner state, not a model. Use its model.safetensors.")
     if about["format"] > FORMAT:
         raise InputError(f"{path} was written by a newer fedlabelnoise. Upgrade to read it.")
     return SavedModel(

@@ -73,13 +73,10 @@ class Clock:
 
     def begin(self, round: int) -> dict[int, list[Letter]]:
         """Start a round: return the peers that step, each with the letters that it merges."""
-        online, opens = set(self.online(round)), self.now
-        self._opened = opens
+        opens = self._opened = self.now
         turns = {}
-        for peer in range(self._topology.peers):
-            if peer not in online:  # what has reached an offline peer is lost
-                self._inbox[peer] = [x for x in self._inbox[peer] if x.arrival > opens]
-            elif (start := max(opens, self._ready_at(round, peer))) < opens + 1:
+        for peer in self.online(round):
+            if (start := max(opens, self._ready_at(round, peer))) < opens + 1:
                 turns[peer] = self._collect(round, peer, start)
                 self._free_at[peer] = start + self._duration[peer]
         waits_for = () if self._conditions.asynchronous else turns
@@ -89,11 +86,14 @@ class Clock:
     def send(self, round: int, senders: Collection[int]) -> Counter[int]:
         """Send the models that were just trained. Count each sender's copies, lost ones too."""
         copies: Counter[int] = Counter()
+        online = set(self.online(round))
         for peer, inbox in enumerate(self._inbox):
             sent = [other for other in self._topology.partners(round, peer) if other in senders]
             copies.update(sent)
             arriving = self.survivors("merge", round, peer, sent)
             inbox += [Letter(self._free_at[other], other, round) for other in arriving]
+            if peer not in online:  # what reaches it during this round is lost
+                inbox[:] = [x for x in inbox if not self._opened < x.arrival <= self.now]
         for sender in senders:
             self._outbox[sender].append(Letter(self._free_at[sender], sender, round))
         for box in (*self._inbox, *self._outbox):  # forget what a newer model has replaced

@@ -57,25 +57,25 @@ class Topology:
 def build(topology: str, peers: int, neighbors: int, seed: int) -> Topology:
     """Make the topology of that name, or read it from the edge list at that path."""
     if topology == "complete":
-        _limit(peers * (peers - 1))
+        limit_links(peers * (peers - 1))
         return Topology(peers)
     if topology == "random":
-        _limit(peers * min(neighbors, peers - 1))
+        limit_links(peers * min(neighbors, peers - 1))
         return Topology(peers, drawn=neighbors, seed=seed)
     graph = nx.empty_graph(peers)
     if topology == "ring":
         nx.add_cycle(graph, range(peers))
     elif Path(topology).is_file():
         graph.add_edges_from(read_edges(Path(topology), peers))
-        _limit(2 * graph.number_of_edges())
+        limit_links(2 * graph.number_of_edges())
     else:
         raise InputError(f"{unknown('topology', topology, NAMES)} It is not a file either.")
     return Topology(peers, [sorted(set(graph[peer]) - {peer}) for peer in range(peers)])
 
 
-def _limit(links: int) -> None:
+def limit_links(links: int) -> None:
     if links > MAX_LINKS:
         raise InputError(
             f"This topology sends {links:,} models a round; the limit is {MAX_LINKS:,}. "
-            "Use topology=random with few neighbors, or fewer clients."
+            "Use a sparser topology, or fewer clients."
         )

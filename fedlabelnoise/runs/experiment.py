@@ -98,6 +98,12 @@ class Experiment:
             federation = self.federation
             if (federation.split.given == federation.dataset.train.y).all():
                 found.append(f"noise={config.noise} changed no label with these settings.")
+        waits = self.recipe.denoiser and self.recipe.planner.warms_up
+        if waits and config.warmup_rounds >= config.rounds:
+            found.append(
+                f"warmup-rounds={config.warmup_rounds} covers the whole run, so no sample is "
+                "filtered in training."
+            )
         return found
 
 

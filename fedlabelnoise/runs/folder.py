@@ -149,9 +149,13 @@ class RunFolder:
         return InputError(f"Cannot use {self.path} as the run folder: {error.strerror}.")
 
 
+def stored_keys(config: RunConfig) -> dict[str, Any]:
+    """Leave out where the run is, so that its folder can move and its settings start anew."""
+    return config.as_keys() | {"resume": False, "out": ""}
+
+
 def _as_yaml(config: RunConfig) -> bytes:
-    keys = config.as_keys() | {"resume": False, "out": ""}  # so that the file starts a new run
-    return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).encode()
+    return yaml.safe_dump(stored_keys(config), sort_keys=False, allow_unicode=True).encode()
 
 
 def choose(config: RunConfig) -> Path:

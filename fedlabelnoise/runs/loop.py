@@ -23,7 +23,7 @@ from fedlabelnoise.models.files import SavedModel, read_model
 from fedlabelnoise.overlay.mailbox import Mailboxes
 from fedlabelnoise.runs import checkpoint, resuming
 from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.folder import RunFolder, stored_keys
 from fedlabelnoise.runs.record import Line, Record, problems
 from fedlabelnoise.runs.scoring import Examiner, Reply, is_evaluated
 from fedlabelnoise.strategies.coordinator import Outcome
@@ -104,7 +104,7 @@ class Run:
         snapshot = {
             "round": round,
             "id": self.id,
-            "config": self.config.as_keys(),
+            "config": stored_keys(self.config),
             "digests": self.experiment.digests,
             "coordinator": self.coordinator.snapshot(),
             "record": self._record.snapshot(),

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from fedlabelnoise.runs.experiment import Experiment
+from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.runs.record import Line
 
 SHOWN_OF_A_KIND = 3
@@ -45,9 +46,16 @@ def progress_bar(experiment: Experiment, quiet: bool) -> Iterator[Callable[[Line
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
     rounds, live = experiment.config.rounds, console.is_terminal or console.is_jupyter
     console.print(heading(experiment))
-    for warning in experiment.warnings():
-        console.print(f"Warning: {warning}", style="yellow")
     seen: Counter[str] = Counter()
+
+    def warn(warning: str) -> None:
+        seen[kind := re.sub(r"-?\d[\d.e+]*", "", warning)] += 1
+        if seen[kind] <= SHOWN_OF_A_KIND:
+            more = " (the run folder has any more like this)" * (seen[kind] == SHOWN_OF_A_KIND)
+            console.print(f"Warning: {warning}{more}", style="yellow")
+
+    for warning in experiment.warnings():
+        warn(warning)
     columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn(), "left"
     with Progress(
         *columns, console=console, disable=quiet or not live, speed_estimate_period=3600
@@ -57,11 +65,7 @@ def progress_bar(experiment: Experiment, quiet: bool) -> Iterator[Callable[[Line
 
         def on_round(line: Line) -> None:
             for alert in alerts(line):
-                kind = re.sub(r"-?\d[\d.e+]*", "", alert)
-                seen[kind] += 1
-                if seen[kind] <= SHOWN_OF_A_KIND:
-                    more = " (more like this: rounds.jsonl)" * (seen[kind] == SHOWN_OF_A_KIND)
-                    console.print(f"Warning: {alert}{more}", style="yellow")
+                warn(alert)
             latest.update(line)
             bar.update(task, completed=line["round"], description=describe_round(latest, rounds))
             if not live and line["round"] % max(1, rounds // 10) == 0:
@@ -69,6 +73,9 @@ def progress_bar(experiment: Experiment, quiet: bool) -> Iterator[Callable[[Line
                 console.print(f"{describe_round(line, rounds)}  about {left:.0f} s left")
 
         yield on_round
+    at_the_end = RunFolder(Path(experiment.config.out)).read_summary()["warnings"]
+    for warning in at_the_end[len(experiment.warnings()) :]:
+        warn(warning)
 
 
 def describe_result(summary: Mapping[str, Any], folder: Path) -> str:

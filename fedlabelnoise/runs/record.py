@@ -83,6 +83,7 @@ class Record:
             "vote": _vote(scores),
             "skipped": outcome.skipped,
             "warnings": problems(plan, outcome),
+            "values": {str(u.client): dict(u.values) for u in outcome.updates if u.values},
         }
         self._pending = line | {key: value for key, value in optional.items() if value}
         self._failures += sum(update.error is not None for update in outcome.updates)
@@ -112,9 +113,13 @@ class Record:
         config, names = self._experiment.config, self._experiment.task.class_names
         detections = {client: s.detection for client, s in scores.items() if s.detection}
         detection = reduce(add, detections.values())
-        wanted = ("round", "accuracy", "accuracy_before_merge", "vote", "skipped")
+        wanted = ("round", "accuracy", "accuracy_before_merge", "clients", "vote", "skipped")
         lines = [{key: line.get(key) for key in wanted} for line in self._folder.read_rounds()]
         held: list[Line] = [*lines, {"round": plan.round, "vote": _vote(list(scores.values()))}]
+        voted = [{"round": line["round"], **line["vote"]} for line in held if line["vote"]]
+        warnings = (
+            self._experiment.warnings() + self._doubts(lines, voted) + problems(plan, outcome)
+        )
         self._folder.write_summary(
             {
                 "format": FORMAT,
@@ -125,15 +130,28 @@ class Record:
                 **self._accuracy_figures(lines),
                 "skipped_rounds": sum(line["skipped"] is not None for line in lines),
                 "client_failures": self._failures + sum(bool(u.error) for u in outcome.updates),
-                "warnings": self._experiment.warnings() + problems(plan, outcome),
+                "warnings": warnings,
                 **detection.figures(),
                 "flags_by_class": dict(zip(names, detection.flag_rates, strict=True)),
-                "votes": [
-                    {"round": line["round"], **line["vote"]} for line in held if line["vote"]
-                ],
+                "votes": voted,
                 "per_client": {str(client): own.figures() for client, own in detections.items()},
             }
         )
+
+    def _doubts(self, lines: Sequence[Line], voted: Sequence[Line]) -> list[str]:
+        """Name the ways in which a run can finish without having done its work."""
+        config, found = self._experiment.config, []
+        if self._final and sum(map(bool, self._final.right)) <= 1:
+            found.append(
+                "The final model gets only one class right. Try a lower lr or more rounds."
+            )
+        last_step = max((line["round"] for line in lines if line["clients"]), default=0)
+        if config.timing == "async" and config.rounds - last_step > config.speed_spread:
+            found.append(f"No peer trained after round {last_step}. Lower wait-limit.")
+        unvoted = config.clients - sum(vote["clients"] for vote in voted)
+        if unvoted > 0 and "voters" in self._experiment.recipe.p_model.gives:
+            found.append(f"{unvoted} of the clients had no voter, and kept their given labels.")
+        return found
 
     def _accuracy_figures(self, lines: Sequence[Line]) -> Line:
         assert self._final is not None  # the last round is always evaluated

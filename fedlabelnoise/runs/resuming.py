@@ -8,7 +8,7 @@ from fedlabelnoise.config import RunConfig
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.files import remove_partial_writes
 from fedlabelnoise.runs import checkpoint
-from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.folder import RunFolder, stored_keys
 from fedlabelnoise.runs.label_lists import is_edited
 
 MACHINE_KEYS = ("engine", "hosts", "threads", "gpus", "device", "ray-address", "round-timeout")
@@ -28,9 +28,9 @@ def check(folder: RunFolder, config: RunConfig, digests: Mapping[str, str]) -> N
     """Refuse to go on if the result would not be that of one unbroken run."""
     if (saved := last_checkpoint(folder)) is None:
         return
-    keys = config.as_keys()
+    keys = stored_keys(config)
     for key, value in saved["config"].items():
-        if key not in (*CHANGEABLE, "out", "resume") and keys[key] != value:
+        if key not in CHANGEABLE and keys[key] != value:
             raise InputError(
                 f"The run was started with {key}={value} and cannot go on with {keys[key]}. "
                 f"Only these may change: {', '.join(CHANGEABLE)}."

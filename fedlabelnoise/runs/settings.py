@@ -1,5 +1,6 @@
 """From what the user wrote, in YAML, in `--set` or in Python, to a resolved `RunConfig`."""
 
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -54,10 +55,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _text(node: yaml.Node) -> str:
+def _text(node: yaml.Node) -> str | None:
     if not isinstance(node, yaml.ScalarNode):
         raise InputError("Expected one value, not a list or a group of keys.")
-    return "" if node.tag.endswith(":null") else str(node.value)
+    return None if node.tag.endswith(":null") and node.value else str(node.value)
 
 
 def read_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -79,6 +80,8 @@ def resolve(settings: Mapping[str, Any]) -> RunConfig:
     """
     first = parse(settings)
     given = first.model_dump(by_alias=True, exclude_unset=True)
+    if first.data_dir and "dataset" not in given:
+        raise InputError(f"data-dir is set, so set dataset too: {', '.join(DATASETS)}.")
     given["method"] = registry.canonical(first.method)
     if "model" in given:
         given["model"] = registry.canonical(first.model)
@@ -100,7 +103,7 @@ def _with_defaults(given: dict[str, Any]) -> RunConfig:
     config = parse(known | given)
     derived = {
         "fraction": 1.0 if gossip else min(1.0, CLIENTS_A_ROUND / config.clients),
-        "warmup-rounds": config.rounds // 6,
+        "warmup-rounds": min(math.ceil(config.rounds / 6), config.rounds - 1),
         "correction-round": max(1, config.rounds // 2),
         "noise-rate": {"none": 0.0, "symmetric": 0.5}.get(config.noise, 0.3),
     }

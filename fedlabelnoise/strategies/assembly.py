@@ -33,6 +33,8 @@ def topology_for(config: RunConfig, recipe: Recipe) -> Topology | None:
     else:
         whole = recipe.hears_all and config.topology == "random"
         name = "complete" if whole else config.topology
+        if name == "random" and "voters" in recipe.p_model.gives:  # all peers vote for each
+            topologies.limit_links(config.clients * (config.clients - 1))
         topology = topologies.build(name, config.clients, config.neighbors, config.seed)
     if recipe.counterpart and (config.topology == STAR) != (recipe.topology == STAR):
         reason = "needs a server" if topology else "is serverless"

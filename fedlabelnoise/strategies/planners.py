@@ -1,6 +1,5 @@
 """Planners: which clients step in a round, and what each is told to do."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -60,19 +59,23 @@ class VoteOnce(Planner):
     A client's vote falls in the first round from `round` on in which it is available and
     has voters, whether or not it was sampled to train. With "auto" it falls once the
     client's loss has not dropped by `tolerance` (a share of its best) for `patience` of
-    its steps, and at three quarters of the run at the latest, to leave time for stage 3.
+    its steps. That is never in the first third of the run, as a loss on very noisy labels is
+    flat from the start, and at three quarters at the latest, to leave time for stage 3.
     """
 
     round: int | Literal["auto"]
-    patience: int = 2
-    tolerance: float = 0.02
+    patience: int = 3
+    tolerance: float = 0.01
+    warms_up: bool = False
 
     def plan(self, turn: Turn, state: State) -> list[Instruction]:
         state = state or self._blank(turn.clients)
-        latest = math.ceil(0.75 * turn.rounds) if self.round == "auto" else self.round
-        due = ~state["voted"]
+        earliest, latest = (
+            (turn.rounds / 3, turn.rounds * 3 / 4) if self.round == "auto" else (self.round,) * 2
+        )
+        due = ~state["voted"] & (turn.round >= earliest)
         if turn.round < latest:
-            due &= (state["stalled"] >= self.patience) & (self.round == "auto")
+            due &= state["stalled"] >= self.patience
         training = set() if turn.closing else set(turn.sampled)
         return [
             Instruction(client=c, train=c in training, judge=True, vote=bool(due[c]))
@@ -86,9 +89,9 @@ class VoteOnce(Planner):
             client = update.client
             state["voted"][client] |= update.voters > 0
             if update.loss is not None:
-                fell = update.loss < state["best"][client] * (1 - self.tolerance)
-                state["stalled"][client] = 0 if fell else state["stalled"][client] + 1
-                state["best"][client] = min(state["best"][client], update.loss)
+                state["stalled"][client] += 1
+                if update.loss < state["best"][client] * (1 - self.tolerance):
+                    state["best"][client], state["stalled"][client] = update.loss, 0
         return state
 
     def may_vote(self, state: State) -> bool:

@@ -41,3 +41,9 @@ def test_without_timm_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(InputError, match="pip install timm"):
         load_extractor("resnet18.a1_in1k", 64, TASK, "cpu")
+
+
+def test_a_runs_inner_state_is_not_taken_for_a_model(run):
+    path = run().folder / "checkpoint/run.safetensors"
+    with pytest.raises(InputError, match="not a model"):
+        load_extractor(str(path), 64, TASK, "cpu")

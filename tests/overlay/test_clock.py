@@ -51,14 +51,20 @@ def test_with_equal_speeds_and_a_full_quorum_async_is_sync(topology):
 
 
 def test_offline_peers_and_lost_messages_come_at_their_rates():
-    history = play(clock("complete", 10, offline_rate=0.3, message_loss=0.1), 200)
+    history = play(clock("complete", 10, offline_rate=0.3), 20)
     assert {len(turns) for turns in history} == {7}
-    sent = arrived = 0
-    for before, turns in zip(history, history[1:], strict=False):  # noqa: RUF007
-        sent += sum(len(before.keys() - {peer}) for peer in turns)
-        arrived += sum(map(len, turns.values()))
-    assert arrived / sent == pytest.approx(0.9, abs=0.015)
     assert {peer for turns in history[-10:] for peer in turns} == set(range(10))
+    lossy = play(clock("complete", 10, message_loss=0.1), 101)
+    arrived = sum(len(merged) for turns in lossy for merged in turns.values())
+    assert arrived / (100 * 10 * 9) == pytest.approx(0.9, abs=0.015)
+
+
+def test_a_peer_never_gets_what_was_sent_while_it_was_offline():
+    history = play(clock("complete", 4, offline_rate=0.25), 30)
+    merged = [(p, *x) for turns in history for p, letters in turns.items() for x in letters]
+    assert len(merged) > 100
+    for peer, sender, round in merged:
+        assert {peer, sender} <= history[round - 1].keys()
 
 
 @given(

@@ -13,7 +13,7 @@ CLEAN = {"method": "fedprox", "lr": 0.001, "seed": 10, "noise": "none", "options
         "method: fedprox\nlr: 0.001\nseed: 10\nnoise: none\noptions: mu=0.5\n",
         "# title\r\n---\r\nMethod: FedProx \r\n\r\nLR: 1e-3\r\nseed: 010\r\nnoise: None\r\n"
         "options:\r\n  mu: 0.5\r\nrounds:\r\nhosts: null\r\nbatch_size: '32'",
-        '{"method": "fedprox", "lr": 1e-3, "seed": 10.0, "noise": "none", "options": {"mu": 0.5}}',
+        '{"method": "fedprox", "lr": 1e-3, "seed": 10.0, "noise": null, "options": {"mu": 0.5}}',
     ],
 )
 def test_a_yaml_file_reads_the_same_however_it_was_typed(tmp_path, text, encoding):
@@ -63,6 +63,8 @@ def test_defaults_follow_the_data_set_and_the_method_but_never_override_a_choice
 def test_paths_become_absolute(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "Edges.txt").touch()
-    config = resolve({"topology": "Edges.txt", "data-dir": "d", "p-model": "m.safetensors"})
+    config = resolve(
+        {"topology": "Edges.txt", "dataset": "mnist", "data-dir": "d", "p-model": "m.safetensors"}
+    )
     expected = [str(tmp_path / name) for name in ("Edges.txt", "d", "m.safetensors")]
     assert [config.topology, config.data_dir, config.p_model] == expected

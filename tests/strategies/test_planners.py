@@ -31,11 +31,15 @@ def vote_rounds(planner, losses, away=()):
     [
         ([8, 4, 4, 3.99, 1, 1, 1, 1], [5]),  # no fall of 2% in rounds 3 and 4
         ([8, 8, 4, 4, 2, 2, 2, 2], [8]),  # each fall restores its patience
-        ([2**-i for i in range(12)], [9]),  # three quarters of the run
+        ([0.985**i for i in range(12)], [9]),  # small falls add up; three quarters of the run
     ],
 )
 def test_auto_votes_once_the_loss_has_stopped_falling(losses, expected):
-    assert vote_rounds(VoteOnce(round="auto"), losses) == expected
+    assert vote_rounds(VoteOnce(round="auto", patience=2, tolerance=0.02), losses) == expected
+
+
+def test_auto_waits_for_a_third_of_the_run_even_if_the_loss_is_flat():
+    assert vote_rounds(VoteOnce(round="auto", patience=1), [1] * 12) == [4]
 
 
 def test_a_peer_that_was_offline_for_the_vote_catches_up_once():

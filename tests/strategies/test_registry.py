@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("plug_ins")
 def test_a_plug_in_is_found_and_gets_its_typed_options(run, topology, options):
     folder = run(method="counter", options=options, topology=topology).folder
     assert [line["kept"] for line in lines(folder)] == [1433, 1433 - 28, 1433 - 28]
+    assert lines(folder)[2]["values"]["3"] == {"visits": 2}
     assert float(label_rows(folder, 0)[0]["score"]) == 0.5 * 3  # two rounds and the closing pass
 
 

@@ -37,9 +37,18 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
         _check_cluster(config.ray_address)
     folder = RunFolder(Path(config.out))
     folder.make()
-    if config.resume:  # here too, so that the last attempt's ending is not taken for this one's
-        with folder.lock():
-            rewind(folder, config)
+    # The ServerApp takes the folder only after Flower's slow start. Until then we hold it, and
+    # see that it has no ending in it that could be mistaken for this run's.
+    with folder.lock("launcher"):
+        if config.resume:
+            with folder.lock():
+                rewind(folder, config)
+        else:
+            folder.check_free()
+        _run(config, folder, on_round)
+
+
+def _run(config: RunConfig, folder: RunFolder, on_round: Callable[[Line], None]) -> None:
     offset, ended = folder.rounds.stat().st_size if folder.rounds.exists() else 0, False
     with _private_superlink(config, folder.log) as keeper:
         while not ended:
