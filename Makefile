@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: run test test-quick lint setup
 
@@ -8,10 +9,10 @@ run: setup ## FedAvg and FedKNN side by side, on digits with half of the labels 
 	$(BIN)/python examples/side_by_side.py
 
 test: setup ## All tests
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 test-quick: setup ## The tests that start neither Flower nor Ray
-	$(BIN)/python -m pytest -m "not flower"
+	$(PYTEST) -m "not flower"
 
 lint: setup ## Style, types and import rules
 	$(BIN)/ruff check

@@ -1,7 +1,7 @@
 """One architecture on one device, through which any number of weight sets pass."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,10 +26,12 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     """Draw torch's randomness from `rng`, and leave the caller's torch streams as they were."""
     seed = int(rng.integers(2**63))
     on_gpu = device.type == "cuda"
-    with torch.random.fork_rng(devices=[device] if on_gpu else [], device_type="cuda"):
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"))
         torch.default_generator.manual_seed(seed)
         if on_gpu:
             torch.cuda.manual_seed(seed)
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
         yield
 
 

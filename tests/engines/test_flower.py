@@ -19,6 +19,7 @@ from tests.support import SMALL, label_rows, products
 
 pytestmark = [pytest.mark.flower, pytest.mark.usefixtures("plug_ins")]
 
+ROOT = Path(__file__).parents[2]
 FLOWER = SMALL | {"engine": "flower"}
 GOSSIP = {"method": "watched", "clients": 6, "neighbors": 2, "rounds": 6, "timing": "async"}
 GOSSIP |= {"speed_spread": 2, "offline_rate": 0.2, "message_loss": 0.1, "partition": "dirichlet"}
@@ -68,9 +69,7 @@ def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
     submit = [quiet.submit[0], "run", ".", "--stream", "--run-config", run_config]
     with watch(quiet.superlink, env=quiet.environment, cwd=tmp_path) as superlink:
         superlink.wait(until=lambda: listens(quiet.port))
-        subprocess.run(
-            submit, env=quiet.environment, cwd=Path(__file__).parents[2], timeout=PATIENCE
-        )
+        subprocess.run(submit, env=quiet.environment, cwd=ROOT, timeout=PATIENCE)
     assert products(tmp_path / "bare") == products(run(**keys).folder)
     assert float(label_rows(tmp_path / "bare", 0)[0]["score"]) == 0.5 * 3
 
@@ -133,3 +132,10 @@ def test_nothing_outlives_ctrl_c_or_a_killed_launcher_and_the_run_resumes(
     assert products(fedlabelnoise.resume(out, engine="inline").folder) == products(
         run(**keys).folder
     )
+
+
+def test_fedknn_meets_its_targets_on_real_mnist(real_data, tmp_path):
+    keys = {"data_dir": real_data("FEDLABELNOISE_MNIST"), "eval_every": 0, "out": tmp_path}
+    summary = fedlabelnoise.run(ROOT / "experiments/quick-feddual.yaml", **keys).summary
+    assert summary["accuracy"] > 0.92
+    assert summary["f1_wrong"] > 0.87

@@ -73,15 +73,3 @@ def test_on_the_default_job_the_filter_beats_plain_averaging(tmp_path):
     )
     assert filtered["accuracy_last_10"] > plain["accuracy_last_10"] + 0.01
     assert filtered["f1_wrong"] > 0.88
-
-
-def test_fedknn_meets_its_targets_on_real_mnist(real_data, tmp_path):
-    summary = fedlabelnoise.run(
-        "experiments/quick-feddual.yaml",
-        data_dir=real_data("FEDLABELNOISE_MNIST"),
-        engine="inline",
-        eval_every=0,
-        out=tmp_path,
-    ).summary
-    assert summary["accuracy"] > 0.92
-    assert summary["f1_wrong"] > 0.87
