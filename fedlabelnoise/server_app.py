@@ -14,8 +14,8 @@ from fedlabelnoise.engines.resources import choose_device, choose_threads
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.runs import progress
 from fedlabelnoise.runs.experiment import Experiment, prepare
+from fedlabelnoise.runs.folder import Line
 from fedlabelnoise.runs.loop import Run
-from fedlabelnoise.runs.record import Line
 
 app = ServerApp()
 

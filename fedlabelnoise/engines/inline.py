@@ -8,9 +8,9 @@ from pathlib import Path
 from fedlabelnoise.engines.resources import Machine, choose_device, choose_threads, using_threads
 from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.runs.experiment import Experiment
+from fedlabelnoise.runs.folder import Line
 from fedlabelnoise.runs.host import Host
 from fedlabelnoise.runs.loop import Run
-from fedlabelnoise.runs.record import Line
 
 
 def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:

@@ -16,6 +16,9 @@ from fedlabelnoise.config import RunConfig
 from fedlabelnoise.errors import InputError, RunError
 from fedlabelnoise.files import write_atomically
 
+Line = dict[str, Any]
+"""One round in `rounds.jsonl`."""
+
 FORMAT = 1
 LOCK_SECONDS = 3
 """Long enough for the processes of a run that was just killed to end."""
@@ -125,7 +128,7 @@ class RunFolder:
         except OSError as error:
             raise self._unusable(error) from None
 
-    def append_round(self, line: Mapping[str, Any]) -> int:
+    def append_round(self, line: Line) -> int:
         """Add a line to `rounds.jsonl`, and return the file's new length in bytes."""
         try:
             with self.rounds.open("ab") as file:
@@ -134,7 +137,7 @@ class RunFolder:
         except OSError as error:
             raise RunError(f"Cannot write {self.rounds}: {error.strerror}.") from None
 
-    def read_rounds(self) -> Iterator[dict[str, Any]]:
+    def read_rounds(self) -> Iterator[Line]:
         with self.rounds.open("rb") as file:
             yield from map(json.loads, file)
 

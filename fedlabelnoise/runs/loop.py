@@ -23,8 +23,8 @@ from fedlabelnoise.models.files import SavedModel, read_model
 from fedlabelnoise.overlay.mailbox import Mailboxes
 from fedlabelnoise.runs import checkpoint, resuming
 from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import RunFolder, stored_keys
-from fedlabelnoise.runs.record import Line, Record, problems
+from fedlabelnoise.runs.folder import Line, RunFolder, stored_keys
+from fedlabelnoise.runs.record import Record, problems
 from fedlabelnoise.runs.scoring import Examiner, Reply, is_evaluated
 from fedlabelnoise.strategies.coordinator import Outcome
 from fedlabelnoise.strategies.rules import average
@@ -34,9 +34,9 @@ SKIPS_IN_A_ROW = 5
 
 
 class Run:
-    """Takes the run folder when it is made, and has filled it after the last exchange.
+    """Holds the run folder during a `with` block, and has filled it after the last exchange.
 
-    Use it in a `with` block, which leaves the cause of a failure in `error.txt`.
+    If the block fails, the cause is left in `error.txt`.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class Run:
         self._record.complete_previous(list(scores.values()))
         if plan.closing:
             self._finish(plan, outcome)
-            self._record.summarise(plan, outcome, scores)
+            self._record.close(plan, outcome, scores)
             return
         self._record.add(plan, outcome, list(scores.values()))
         if (model := self.coordinator.model) is not None:

@@ -11,8 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import RunFolder
-from fedlabelnoise.runs.record import Line
+from fedlabelnoise.runs.folder import Line, RunFolder
 
 SHOWN_OF_A_KIND = 3
 

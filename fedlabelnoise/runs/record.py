@@ -1,26 +1,21 @@
-"""What a run tells its user: a line a round, and the summary."""
+"""The record of a run while it lasts: a line a round."""
 
-import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple
 from functools import reduce
-from importlib.metadata import version
 from operator import add
 from statistics import fmean
-from typing import Any
 
 from fedlabelnoise.arrays import Snapshot, size_in_bytes
 from fedlabelnoise.clients.messages import Plan
 from fedlabelnoise.evaluation import votes
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import FORMAT, RunFolder
+from fedlabelnoise.runs.folder import Line, RunFolder
 from fedlabelnoise.runs.scoring import Scores
+from fedlabelnoise.runs.summary import Ending, summarise
 from fedlabelnoise.strategies.coordinator import Outcome
-from fedlabelnoise.version import __version__
-
-Line = dict[str, Any]
 
 
 def problems(plan: Plan, outcome: Outcome) -> list[str]:
@@ -108,80 +103,21 @@ class Record:
         self._written = self._folder.append_round(line)
         self._on_round(line)
 
-    def summarise(self, plan: Plan, outcome: Outcome, scores: Mapping[int, Scores]) -> None:
+    def close(self, plan: Plan, outcome: Outcome, scores: Mapping[int, Scores]) -> None:
         """Write `summary.json`, from the closing pass."""
-        config, names = self._experiment.config, self._experiment.task.class_names
-        detections = {client: s.detection for client, s in scores.items() if s.detection}
-        detection = reduce(add, detections.values())
-        wanted = ("round", "accuracy", "accuracy_before_merge", "clients", "vote", "skipped")
-        lines = [{key: line.get(key) for key in wanted} for line in self._folder.read_rounds()]
-        held: list[Line] = [*lines, {"round": plan.round, "vote": _vote(list(scores.values()))}]
-        voted = [{"round": line["round"], **line["vote"]} for line in held if line["vote"]]
-        warnings = (
-            self._experiment.warnings() + self._doubts(lines, voted) + problems(plan, outcome)
-        )
-        self._folder.write_summary(
-            {
-                "format": FORMAT,
-                "method": config.method,
-                "rounds": config.rounds,
-                "seconds": round(time.perf_counter() - self._started, 3),
-                "versions": _versions(),
-                **self._accuracy_figures(lines),
-                "skipped_rounds": sum(line["skipped"] is not None for line in lines),
-                "client_failures": self._failures + sum(bool(u.error) for u in outcome.updates),
-                "warnings": warnings,
-                **detection.figures(),
-                "flags_by_class": dict(zip(names, detection.flag_rates, strict=True)),
-                "votes": voted,
-                "per_client": {str(client): own.figures() for client, own in detections.items()},
-            }
-        )
-
-    def _doubts(self, lines: Sequence[Line], voted: Sequence[Line]) -> list[str]:
-        """Name the ways in which a run can finish without having done its work."""
-        config, found = self._experiment.config, []
-        if self._final and sum(map(bool, self._final.right)) <= 1:
-            found.append(
-                "The final model gets only one class right. Try a lower lr or more rounds."
-            )
-        last_step = max((line["round"] for line in lines if line["clients"]), default=0)
-        if config.timing == "async" and config.rounds - last_step > config.speed_spread:
-            found.append(f"No peer trained after round {last_step}. Lower wait-limit.")
-        unvoted = config.clients - sum(vote["clients"] for vote in voted)
-        if unvoted > 0 and "voters" in self._experiment.recipe.p_model.gives:
-            found.append(f"{unvoted} of the clients had no voter, and kept their given labels.")
-        return found
-
-    def _accuracy_figures(self, lines: Sequence[Line]) -> Line:
         assert self._final is not None  # the last round is always evaluated
-        final, rounds = self._final, self._experiment.config.rounds
-        by_round = {
-            line["round"]: line["accuracy"] for line in lines if line["accuracy"] is not None
-        }
-        last_10 = [by_round[round] for round in range(rounds - 9, rounds + 1) if round in by_round]
-        gossip = {
-            key: lines[-1][key] for key in ["accuracy_before_merge"] if self._experiment.topology
-        }
-        names = self._experiment.task.class_names
-        return {
-            "accuracy": final.overall,
-            **gossip,
-            "accuracy_last_10": fmean(last_10) if len(last_10) == 10 else None,
-            "accuracy_best": max(by_round.values()),
-            "accuracy_best_round": max(by_round, key=by_round.__getitem__),
-            "accuracy_best_chosen_on": "test data",
-            "balanced_accuracy": final.balanced,
-            "recall_by_class": dict(zip(names, final.recall, strict=True)),
-        }
+        ending = Ending(
+            accuracy=self._final,
+            detections={client: s.detection for client, s in scores.items() if s.detection},
+            vote=_vote(list(scores.values())),
+            problems=problems(plan, outcome),
+            failures=self._failures + sum(update.error is not None for update in outcome.updates),
+            seconds=time.perf_counter() - self._started,
+        )
+        self._folder.write_summary(summarise(self._experiment, self._folder.read_rounds(), ending))
 
 
 def _vote(scores: Sequence[Scores]) -> dict[str, float] | None:
     """Pool the votes of one exchange, if there were any."""
     held = [score.vote for score in scores if score.vote]
     return votes.pooled(held) if held else None
-
-
-def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("torch", "numpy", "flwr")}
-    return {"fedlabelnoise": __version__, "python": platform.python_version(), **libraries}

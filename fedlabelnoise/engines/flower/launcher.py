@@ -20,8 +20,7 @@ from fedlabelnoise.engines.flower.sandbox import Sandbox
 from fedlabelnoise.engines.resources import Machine, size
 from fedlabelnoise.errors import InputError, RunError
 from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import RunFolder
-from fedlabelnoise.runs.record import Line
+from fedlabelnoise.runs.folder import Line, RunFolder
 from fedlabelnoise.runs.resuming import rewind
 
 POLL_SECONDS = 0.1
