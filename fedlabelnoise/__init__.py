@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fedlabelnoise.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from fedlabelnoise.api import RunResult, resume, run
+    from fedlabelnoise.api import RunResult, predict, resume, run
     from fedlabelnoise.config import RunConfig
     from fedlabelnoise.denoisers.base import Evidence, Verdict
     from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
@@ -20,12 +20,14 @@ if TYPE_CHECKING:
         vote_error_bound,
         voters_needed,
     )
+    from fedlabelnoise.runs.prediction import Predictions
     from fedlabelnoise.strategies.recipe import Recipe
 
 __all__ = [
     "Evidence",
     "FedLabelNoiseError",
     "InputError",
+    "Predictions",
     "Recipe",
     "RunConfig",
     "RunError",
@@ -33,6 +35,7 @@ __all__ = [
     "Verdict",
     "confusion_error_bound",
     "generalization_bound",
+    "predict",
     "resume",
     "run",
     "vote_error_bound",

@@ -1,5 +1,7 @@
-"""Run an experiment from Python."""
+"""Run an experiment, and apply its model, from Python."""
 
+import shutil
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -7,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from fedlabelnoise.config import spell
+from fedlabelnoise.data import objects
 from fedlabelnoise.engines import inline
 from fedlabelnoise.engines.flower import launcher
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.runs.experiment import prepare
-from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs import prediction
+from fedlabelnoise.runs.experiment import Experiment, prepare
+from fedlabelnoise.runs.folder import RunFolder, choose
+from fedlabelnoise.runs.key_files import read_yaml
+from fedlabelnoise.runs.prediction import Predictions
 from fedlabelnoise.runs.progress import progress_bar
-from fedlabelnoise.runs.settings import read_yaml
+from fedlabelnoise.runs.settings import resolve
 
 
 @dataclass(frozen=True)
@@ -26,12 +32,22 @@ class RunResult:
 
 
 def run(
-    file: str | PathLike[str] | None = None, /, *, progress: bool = True, **keys: Any
+    file: str | PathLike[str] | None = None,
+    /,
+    *,
+    train: Any = None,
+    test: Any = None,
+    progress: bool = True,
+    **keys: Any,
 ) -> RunResult:
     """Train a federation, and return its run folder and summary.
 
     `keys` are those of `docs/keys.md`, with underscores for hyphens. They override the
     YAML `file`. With `progress=False` nothing is printed.
+
+    `train` and `test` stand in for `dataset="files"`. Each is a pair `(x, y)`, a dict with
+    `x`, `y` and optionally `id` and `client`, a data frame, or a torch `Dataset`. They are
+    saved in the run folder, under `data/`.
 
     Raises `InputError` if the settings or data are refused, before any engine starts,
     and `RunError` if the run fails.
@@ -39,7 +55,13 @@ def run(
     if not isinstance(file, str | PathLike | None):
         raise InputError("The first argument is a YAML file's path. Pass a dict as run(**keys).")
     settings = {} if file is None else read_yaml(Path(file))
-    experiment = prepare(settings | {spell(key): value for key, value in keys.items()})
+    settings |= {spell(key): value for key, value in keys.items()}
+    if train is None and test is None:
+        experiment = prepare(settings)
+    else:
+        experiment = _prepare_with(train, test, settings)
+    if experiment.config.sites:
+        raise InputError("This is a deployment. Start it with `fedlabelnoise deploy server`.")
     engine = inline if experiment.config.engine == "inline" else launcher
     if not experiment.is_finished:
         with progress_bar(experiment, quiet=not progress) as on_round:
@@ -55,3 +77,35 @@ def resume(folder: str | PathLike[str], /, *, progress: bool = True, **keys: Any
     Other `keys` may only move it: to another engine, device, `data-dir` or number of hosts.
     """
     return run(progress=progress, **keys | {"resume": True, "out": folder})
+
+
+def predict(folder: str | PathLike[str], data: Any, /, **keys: Any) -> Predictions:
+    """Apply the model of the finished run in `folder`, with the preprocessing of its training.
+
+    `data` is a path or an object, in any form that `run` takes, and needs no labels. `keys`
+    may name its columns, and set `decimal`, `weights_dir`, `cache_dir`, `device` and `model`.
+    """
+    if isinstance(data, str | PathLike):
+        return prediction.predict(RunFolder(Path(folder)), Path(data), keys)
+    with tempfile.TemporaryDirectory() as scratch:
+        source = objects.save(data, Path(scratch, "data"))
+        return prediction.predict(RunFolder(Path(folder)), source, keys)
+
+
+def _prepare_with(train: Any, test: Any, settings: dict[str, Any]) -> Experiment:
+    """Save the objects where every host can read them. After a refusal they are gone again."""
+    if train is None or settings.get("data-dir") or settings.get("dataset", "files") != "files":
+        raise InputError("Pass train, and optionally test, in place of dataset and data_dir.")
+    settings |= {"dataset": "files"}
+    folder = RunFolder(choose(resolve(settings)))
+    if folder.data.exists():
+        raise InputError(f"{folder.data} exists, and is never overwritten. Choose another out.")
+    made = folder.data if folder.path.exists() else folder.path
+    try:
+        for name, data in (("train", train), ("test", test)):
+            if data is not None:
+                objects.save(data, folder.data / name)
+        return prepare(settings | {"data-dir": folder.data, "out": folder.path})
+    except BaseException:
+        shutil.rmtree(made, ignore_errors=True)
+        raise

@@ -11,6 +11,9 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+TEXT = np.dtypes.StringDType()
+"""Text of any length, at 16 bytes for a short cell."""
+
 Weights = dict[str, Array]
 """A model's parameters and buffers, by their `state_dict` names."""
 

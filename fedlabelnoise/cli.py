@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from fedlabelnoise.deployment.commands import PATH, deploy, set_option
 from fedlabelnoise.errors import FedLabelNoiseError, InputError
 from fedlabelnoise.version import __version__
 
@@ -33,14 +34,12 @@ def main() -> None:
     """
 
 
-_set_option = click.option(
-    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Set one key."
-)
+main.add_command(deploy)
 
 
 @main.command()
-@click.argument("file", required=False, type=click.Path(path_type=Path), metavar="[FILE.yaml]")
-@_set_option
+@click.argument("file", required=False, type=PATH, metavar="[FILE.yaml]")
+@set_option
 @click.option("--out", metavar="DIR", help="The run folder.  [default: a new one under runs/]")
 def run(file: Path | None, assignments: tuple[str, ...], out: str | None) -> None:
     """Train a federation, and list each client's suspect labels.
@@ -56,7 +55,7 @@ def run(file: Path | None, assignments: tuple[str, ...], out: str | None) -> Non
 
 @main.command()
 @click.argument("folder", metavar="DIR")
-@_set_option
+@set_option
 def resume(folder: str, assignments: tuple[str, ...]) -> None:
     """Go on with a stopped run, or extend one with --set rounds=N."""
     _run(None, assignments, {"resume": True, "out": folder})
@@ -64,12 +63,60 @@ def resume(folder: str, assignments: tuple[str, ...]) -> None:
 
 def _run(file: Path | None, assignments: tuple[str, ...], keys: dict[str, Any]) -> None:
     from fedlabelnoise import api
+    from fedlabelnoise.runs.key_files import read_assignments
     from fedlabelnoise.runs.progress import describe_result
-    from fedlabelnoise.runs.settings import read_assignments
 
     keys = read_assignments(assignments) | keys
     result = api.run(file, **keys)
     click.echo(describe_result(result.summary, result.folder))
+
+
+@main.command()
+@click.argument("folder", metavar="DIR")
+@click.argument("source", metavar="INPUT")
+@click.option("--out", required=True, type=PATH, metavar="FILE.csv", help="A new file.")
+@set_option
+def predict(folder: str, source: str, out: Path, assignments: tuple[str, ...]) -> None:
+    """Apply the model of the run in DIR to a table, a folder of images or an .npz file."""
+    from fedlabelnoise import api
+    from fedlabelnoise.runs.key_files import read_assignments
+
+    _refuse_existing(out)
+    predictions = api.predict(folder, source, **read_assignments(assignments))
+    _warn(predictions.warnings)
+    predictions.write(out)
+    click.echo(f"Wrote {len(predictions.ids):,} predictions to {out}")
+
+
+@main.command()
+@click.argument("data_dir", metavar="DATA_DIR")
+@click.option("--out", required=True, type=PATH, metavar="FILE.yaml", help="A new file.")
+@click.option("--base", type=PATH, metavar="FILE.yaml", help="Another site's schema to add to.")
+@set_option
+def schema(data_dir: str, out: Path, base: Path | None, assignments: tuple[str, ...]) -> None:
+    """Derive a schema from your training data, for you to edit and share among sites."""
+    from fedlabelnoise.config import parse
+    from fedlabelnoise.data.own import draft_schema
+    from fedlabelnoise.data.schema_file import as_yaml, read_schema
+    from fedlabelnoise.files import write_atomically
+    from fedlabelnoise.runs.key_files import read_assignments
+
+    _refuse_existing(out)
+    config = parse(read_assignments(assignments) | {"data-dir": data_dir})
+    draft, warnings = draft_schema(config, base and read_schema(base))
+    _warn(warnings)
+    write_atomically(out, as_yaml(draft))
+    click.echo(f"Wrote {out}, with {len(draft.classes)} classes. Read it before you share it.")
+
+
+def _refuse_existing(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists, and is never overwritten. Choose another --out.")
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        click.echo(f"Warning: {warning}", err=True)
 
 
 @main.command()

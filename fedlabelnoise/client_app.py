@@ -10,7 +10,7 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
-from fedlabelnoise.engines.flower import records
+from fedlabelnoise.engines.flower import device, records
 from fedlabelnoise.engines.resources import using_threads
 from fedlabelnoise.errors import FedLabelNoiseError, RunError
 from fedlabelnoise.runs.experiment import Experiment
@@ -33,6 +33,9 @@ def greet(message: Message, context: Context) -> Message:
 @app.train()
 def train(message: Message, context: Context) -> Message:
     briefing, plan = records.unpack_plan(message.content)
+    # A device says so itself, by naming its data. No server can make it act as a simulated host.
+    if briefing.config.sites or "data-dir" in context.node_config:
+        return Message(device.answer(briefing, plan, context.node_config), reply_to=message)
     try:
         with using_threads(briefing.config.threads or 1):
             content = records.pack_replies(_host(briefing).serve(plan))

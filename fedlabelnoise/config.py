@@ -10,6 +10,9 @@ from fedlabelnoise.errors import InputError, unknown
 MAX_CLIENTS = 100_000
 MAX_ROUNDS = 1_000_000
 MAX_HOSTS = 1_024
+_COLUMNS = ("label", "id", "client", "path", "true-label", "test-label")
+READING_KEYS = (*(f"{name}-column" for name in _COLUMNS), "decimal")
+"""They say how a user's files are laid out, so each site may set its own."""
 
 Round = Annotated[int, Field(ge=1, le=MAX_ROUNDS)]
 
@@ -27,7 +30,7 @@ class RunConfig(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        alias_generator=lambda name: name.replace("_", "-"),
+        alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
     )
 
     # Method
@@ -60,14 +63,37 @@ class RunConfig(BaseModel):
     options: str = _key("", "The method's own settings, as `a=1,b=2`.")
 
     # Data
-    dataset: Literal["digits", "mnist", "fashion-mnist"] = _key("digits", "The data set.")
+    dataset: Literal["digits", "mnist", "fashion-mnist", "files"] = _key(
+        "digits", "The data set; `files` for your own."
+    )
     data_dir: str = _key("", "Folder that holds the data set's files.")
     train_samples: int = _key(0, "Use only the first so many training samples; 0 for all.", ge=0)
     download: bool = _key(False, "Download missing files into `data-dir`.")
+    cache_dir: str = _key(
+        "", "Folder for decoded images, features and large tables.", auto="`~/.cache/fedlabelnoise`"
+    )
+
+    # Your files
+    label_column: str = _key("label", "Column of the given labels.")
+    id_column: str = _key("id", "Column of the samples' ids, if there is one.")
+    client_column: str = _key("client", "Column that names each sample's client, if there is one.")
+    path_column: str = _key("path", "Column of image paths, if the table lists images.")
+    true_label_column: str = _key("", "Column of known true labels, used for scoring only.")
+    test_label_column: str = _key(
+        "", "Column of the test set's labels.", auto="the true-label column, else the label column"
+    )
+    decimal: Literal["auto", "point", "comma"] = _key("auto", "The decimal mark in tables.")
+    # The underscore keeps it apart from a method of pydantic's.
+    schema_: str = _key("", "A schema file.", auto="derived from the training data")
+    reviewed_labels: str = _key("", "A label list with reviewed rows, or a folder of such lists.")
 
     # Split
     clients: int = _key(
-        10, "Number of clients.", auto="10 for digits or gossip, else 100", ge=1, le=MAX_CLIENTS
+        10,
+        "Number of clients.",
+        auto="100 for MNIST and Fashion-MNIST under a server, else up to 10",
+        ge=1,
+        le=MAX_CLIENTS,
     )
     partition: Literal["iid", "dirichlet", "classes"] = _key("iid", "How samples are dealt out.")
     alpha: float = _key(1.5, "Dirichlet concentration; smaller is more skewed.", ge=1e-3, le=1e6)
@@ -75,7 +101,9 @@ class RunConfig(BaseModel):
 
     # Noise
     noise: Literal["none", "symmetric", "pairflip", "asymmetric"] = _key(
-        "symmetric", "Synthetic label noise."
+        "symmetric",
+        "Synthetic label noise.",
+        auto="`symmetric`; for `files`, `none` unless `noise-rate` is set",
     )
     noise_rate: float = _key(
         0.5,
@@ -98,16 +126,39 @@ class RunConfig(BaseModel):
     )
 
     # Training
-    model: str = _key("mlp", "The network to train.", auto="by data set")
-    rounds: Round = _key(60, "Number of rounds.", auto="30 for digits, else 60")
+    model: str = _key(
+        "mlp", "A built-in network, a timm name, or your own `module:function`.", auto="by data set"
+    )
+    freeze: bool = _key(True, "Keep a timm network as it is, and train a `head` on its features.")
+    head: Literal["linear", "mlp"] = _key("linear", "The network on top of a frozen one.")
+    image_size: int = _key(
+        0,
+        "Side in pixels that images are resized to.",
+        auto="the schema's: 64 for image files",
+        ge=0,
+        le=4_096,
+    )
+    weights_dir: str = _key(
+        "", "Folder with timm weights as `<name>.safetensors`, to work offline."
+    )
+    rounds: Round = _key(60, "Number of rounds.", auto="30 for digits and files, else 60")
     fraction: float = _key(
-        1.0, "Share of clients that a server picks each round.", auto="10 clients", gt=0, le=1
+        1.0,
+        "Share of clients that a server picks each round.",
+        auto="10 clients; all sites",
+        gt=0,
+        le=1,
     )
     local_epochs: int = _key(
-        1, "Passes over a client's data in a round.", auto="2 for digits, else 1", ge=1, le=10_000
+        1, "Passes over a client's data in a round.", auto="by data set", ge=1, le=10_000
     )
-    batch_size: int = _key(32, "Samples in a batch, before filtering.", ge=1)
-    lr: float = _key(0.01, "SGD's learning rate.", auto="0.05 for digits, else 0.01", gt=0)
+    batch_size: int = _key(
+        32,
+        "Samples in a batch, before filtering.",
+        auto="32; more for very large clients in files",
+        ge=1,
+    )
+    lr: float = _key(0.01, "SGD's learning rate.", auto="by data set", gt=0)
     momentum: float = _key(0.9, "SGD's momentum; it restarts each round.", ge=0, lt=1)
     weight_decay: float = _key(0.0, "SGD's weight decay.", ge=0)
     eval_every: int = _key(1, "Rounds between evaluations; 0 for the last round only.", ge=0)
@@ -124,6 +175,26 @@ class RunConfig(BaseModel):
     )
     offline_rate: float = _key(0.0, "Share of peers offline in each round.", ge=0, lt=1)
     message_loss: float = _key(0.0, "Probability that a model is lost on its way.", ge=0, le=1)
+
+    # Privacy
+    dp_noise: float = _key(
+        0.0,
+        "Deviation of the noise on each update, in units of `dp-clip`; 0 for off.",
+        ge=0,
+        le=1e6,
+    )
+    dp_clip: float = _key(1.0, "With `dp-noise`, the longest that an update may be.", gt=0)
+    dp_delta: float = _key(1e-5, "The delta at which epsilon is reported.", ge=1e-15, lt=1)
+
+    # Deployment
+    sites: str = _key("", "The sites' names, with commas. `fedlabelnoise deploy init` sets it.")
+    min_replies: int = _key(
+        1,
+        "Usable replies that a deployed round needs.",
+        auto="more than half of the sites asked",
+        ge=1,
+    )
+    round_retries: int = _key(3, "Further tries of a round with too few replies.", ge=0, le=10_000)
 
     # Run
     seed: int = _key(0, "Source of every random draw.", ge=0, lt=2**63)
@@ -143,13 +214,27 @@ class RunConfig(BaseModel):
         None, "GPUs to spread the hosts over.", auto="those visible", ge=0, le=MAX_HOSTS
     )
     ray_address: str = _key("", "`host:port` of a running Ray cluster to join.")
-    round_timeout: float = _key(7_200.0, "Seconds that a round may take on Flower.", gt=0, le=1e7)
+    round_timeout: float = _key(
+        7_200.0,
+        "Seconds that a round may take on Flower.",
+        auto="7,200; 600 in a deployment",
+        gt=0,
+        le=1e7,
+    )
     resume: bool = _key(False, "Go on with the run in `out`, as `fedlabelnoise resume` does.")
     out: str = _key("", "The run folder.", auto="a new folder under `runs/`")
 
     def as_keys(self) -> dict[str, Any]:
         """Return every setting under its key, in the order above."""
         return self.model_dump(by_alias=True)
+
+    def chosen(self, key: str) -> Any:
+        """Return a key's value if it is not the default, else None."""
+        return value if (value := self.as_keys()[key]) != KEYS[key].default else None
+
+    @property
+    def site_names(self) -> tuple[str, ...]:
+        return tuple(name.strip() for name in self.sites.split(",") if name.strip())
 
 
 KEYS = {str(field.alias): field for field in RunConfig.model_fields.values()}

@@ -16,12 +16,15 @@ class RunError(FedLabelNoiseError):
     """A run started and could not finish (exit status 1)."""
 
 
-def unknown(what: str, value: object, known: Iterable[str]) -> InputError:
-    """Build the refusal of a misspelled name, with the nearest known one."""
+def unknown(
+    what: str, value: object, known: Iterable[str], listed: Iterable[str] | None = None
+) -> InputError:
+    """Build the refusal of a misspelled name, with the nearest known one or else all `listed`."""
     names = list(known)
     message = f"Unknown {what} {value!r}."
     if nearest := get_close_matches(str(value).lower(), names, n=1):
         return InputError(f"{message} Did you mean {nearest[0]!r}?")
+    names = names if listed is None else list(listed)
     return InputError(f"{message} Choose from: {', '.join(names)}." if names else message)
 
 

@@ -1,10 +1,23 @@
-"""Write a file so that a reader sees either all of it or none of it."""
+"""Name files safely, and write them so that a reader sees all of one or none of it."""
 
+import hashlib
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from fedlabelnoise.errors import RunError
+
+_UNSAFE = re.compile(r"[^\w .-]|^[. -]|[. ]$|^(?i:(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))).")
+_LONGEST_NAME = 120
+
+
+def file_name(text: str) -> str:
+    """Turn any name into that of one file on any system: `A/B` becomes `A%2FB`."""
+    name = _UNSAFE.sub(lambda match: "".join(f"%{b:02X}" for b in match[0].encode()), text)
+    if len(name.encode()) > _LONGEST_NAME:
+        return f"{name[:24]}~{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    return name
 
 
 def write_atomically(path: Path, content: bytes) -> None:

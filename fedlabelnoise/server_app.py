@@ -1,5 +1,6 @@
 """The Flower ServerApp: greet the nodes, then drive one run."""
 
+from functools import partial
 from logging import INFO, WARNING
 
 from flwr.app import Context, Message, MessageType, RecordDict
@@ -8,10 +9,13 @@ from flwr.serverapp import Grid, ServerApp
 from joblib import cpu_count
 
 from fedlabelnoise.engines.flower import records
+from fedlabelnoise.engines.flower.deployed import DeployedStrategy
 from fedlabelnoise.engines.flower.exchange import START_SECONDS, exchange, wait_for_nodes
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
-from fedlabelnoise.engines.resources import choose_device, choose_threads
+from fedlabelnoise.engines.resources import choose_threads
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.runs import progress
 from fedlabelnoise.runs.experiment import Experiment, prepare
 from fedlabelnoise.runs.folder import Line
@@ -31,23 +35,36 @@ def main(grid: Grid, context: Context) -> None:
     log(INFO, "%s", progress.heading(experiment))
     for warning in experiment.warnings():
         log(WARNING, "%s", warning)
+    run = (_deploy if experiment.config.sites else _simulate)(grid, experiment)
+    log(INFO, "Finished.\n%s", progress.describe_result(run.folder.read_summary(), run.folder.path))
+
+
+def _deploy(grid: Grid, experiment: Experiment) -> Run:
+    """Sites have no Ray, so under gossip the mailboxes are here, and Flower relays the models."""
+    mailbox = Mailbox() if experiment.topology else None
+    with Run(experiment, mailbox, partial(_show, experiment)) as run:
+        DeployedStrategy(run, grid).start(grid)
+    return run
+
+
+def _simulate(grid: Grid, experiment: Experiment) -> Run:
     experiment, nodes = _meet_hosts(grid, experiment)
     config, mailboxes = experiment.config, None
     if experiment.topology:
         from fedlabelnoise.engines.flower.mailboxes import RayMailboxes
 
         mailboxes = RayMailboxes.create(len(nodes))
-
-    def on_round(line: Line) -> None:
-        log(INFO, "%s", progress.describe_round(line, config.rounds))
-        for alert in progress.alerts(line):
-            log(WARNING, "%s", alert)
-
-    with Run(experiment, mailboxes, on_round) as run:
+    with Run(experiment, mailboxes, partial(_show, experiment)) as run:
         actors = len(nodes) if mailboxes else 0
         briefing = records.Briefing(run.id, config, experiment.federation.fingerprint, actors)
         CleanCountStrategy(run, nodes, briefing).start(grid)
-    log(INFO, "Finished.\n%s", progress.describe_result(run.folder.read_summary(), run.folder.path))
+    return run
+
+
+def _show(experiment: Experiment, line: Line) -> None:
+    log(INFO, "%s", progress.describe_round(line, experiment.config.rounds))
+    for alert in progress.alerts(line):
+        log(WARNING, "%s", alert)
 
 
 def _meet_hosts(grid: Grid, experiment: Experiment) -> tuple[Experiment, list[int]]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from torch import Tensor
 
 from fedlabelnoise.arrays import Array, State, Weights
 from fedlabelnoise.clients.messages import Instruction
 from fedlabelnoise.data.types import Partition, Task
+from fedlabelnoise.models.inputs import Inputs, standardised
 from fedlabelnoise.models.network import Network, Outputs
 from fedlabelnoise.seeds import generator
 
@@ -35,9 +35,8 @@ class Client:
     cached: Cache = lambda name, compute: compute()
 
     @cached_property
-    def inputs(self) -> Tensor:
-        """The standardised samples, on the device."""
-        return self.network.tensor(self.task.inputs(self.partition.x))
+    def inputs(self) -> Inputs:
+        return standardised(self.partition.x, self.task, self.network.device)
 
     @cached_property
     def view(self) -> Outputs:

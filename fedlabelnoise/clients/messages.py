@@ -75,6 +75,8 @@ class Update:
     client: int
     kept: int = 0
     """The clean count: samples trained on in the last local epoch."""
+    samples: int = 0
+    """How many it holds."""
     loss: float | None = None
     """The mean loss per sample trained on."""
     models: Mapping[str, Weights] = field(default_factory=dict)

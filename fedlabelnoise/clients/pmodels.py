@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, overload
 
+import numpy as np
 import torch
 
 from fedlabelnoise.arrays import Floats, Weights
@@ -13,7 +14,9 @@ from fedlabelnoise.clients.losses import CrossEntropy, Loss
 from fedlabelnoise.clients.trainer import Job
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.denoisers.base import Verdict
+from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.frozen import Extractor, load_extractor
+from fedlabelnoise.models.inputs import batches
 from fedlabelnoise.models.network import Outputs
 
 PRIVATE = "p-model"
@@ -104,23 +107,38 @@ class LocalOnly(_Private):
 
 @dataclass(frozen=True)
 class Frozen(PModel):
-    """FedDual's Structure I: features of a pretrained network, computed once for a client."""
+    """FedDual's Structure I: features of a pretrained network, computed once for a client.
+
+    If that network is the run's frozen backbone, the inputs are its features already.
+    """
 
     source: str
     size: int
+    weights_dir: str = ""
     gives = ("features",)
 
     def check(self, task: Task) -> None:
-        load_extractor(self.source, self.size, task, "cpu")
+        if task.backbone is None:
+            load_extractor(self.source, self.size, task, "cpu", self.weights_dir)
+        elif task.backbone.name != self.source:
+            raise InputError(
+                f"The inputs are the frozen features of {task.backbone.name}, so p-model must "
+                "name that network too."
+            )
 
     def look(self, client: Client) -> Look:
+        if client.task.backbone:
+            return {"features": client.partition.x[:]}
         return {"features": client.cached("frozen-features", lambda: self._features(client))}
 
     def _features(self, client: Client) -> Floats:
         task, device = client.task, client.network.device
         if device not in self._loaded:
-            self._loaded[device] = load_extractor(self.source, self.size, task, str(device))
-        return self._loaded[device](client.inputs * task.std + task.mean)
+            self._loaded[device] = load_extractor(
+                self.source, self.size, task, str(device), self.weights_dir
+            )
+        extract = self._loaded[device]
+        return np.concatenate([extract(x * task.std + task.mean) for x in batches(client.inputs)])
 
     @cached_property
     def _loaded(self) -> dict[torch.device, Extractor]:

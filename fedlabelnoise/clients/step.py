@@ -51,8 +51,9 @@ def step(
 
 def unjudged(client: Client) -> Verdict:
     """Give the closing verdict of a method without a denoiser: 1 - p(given), and no flags."""
-    given = client.partition.given
-    return Verdict.keep_all(given, 1 - client.view.probs[np.arange(len(given)), given])
+    given, trusted = client.partition.given, client.partition.trusted
+    verdict = Verdict.keep_all(given, 1 - client.view.probs[np.arange(len(given)), given])
+    return verdict.trusting(trusted, given)
 
 
 class _Judge:
@@ -76,7 +77,7 @@ class _Judge:
         evidence = Evidence(
             given=given.copy(),
             classes=client.task.classes,
-            trusted=np.zeros(len(given), dtype=bool),
+            trusted=client.partition.trusted.copy(),
             round=client.round,
             values=client.instruction.values,
             rng=client.rng("denoiser"),
@@ -89,6 +90,7 @@ class _Judge:
             raise ValueError(f"the recipe does not declare {min(undeclared)!r} in `sends`")
         if not np.isfinite([*self.verdict.values.values()]).all():
             raise ValueError("a verdict's values must be finite numbers")
+        self.verdict = self.verdict.trusting(client.partition.trusted, given)
         client.state["denoiser"] = {name: np.asarray(value) for name, value in after.items()}
         return self.verdict
 
@@ -133,6 +135,7 @@ def _update(judge: _Judge, trained: Trained | None) -> Update:
         client=judge.client.instruction.client,
         values={name: float(value) for name, value in judge.verdict.values.items()},
         voters=len(judge.client.voters),
+        samples=len(judge.client.partition),
     )
     if trained is None:
         return update

@@ -34,12 +34,15 @@ class Store:
                 state.setdefault(part, {})[name] = array
         return state
 
+    def has(self, client: int, round: int) -> bool:
+        return self._path(client, str(round)).exists()
+
     def save(self, client: int, round: int, state: dict[str, State], accepted: int) -> None:
         """Write a new state. The last `accepted` one stays, in case this one's reply is lost."""
         flat = {f"{part}/{name}": a for part, own in state.items() for name, a in own.items()}
         path = self._write(client, str(round), flat)
         for old in path.parent.glob("[0-9]*.safetensors"):
-            if int(old.stem) not in (round, accepted):
+            if accepted != int(old.stem) < round:
                 old.unlink()
 
     def cached(self, client: int, name: str, compute: Callable[[], Array]) -> Array:

@@ -13,6 +13,7 @@ from torch.optim.sgd import sgd
 from fedlabelnoise.arrays import Weights
 from fedlabelnoise.clients.losses import Batch, Criterion
 from fedlabelnoise.denoisers.base import Verdict
+from fedlabelnoise.models.inputs import Inputs
 from fedlabelnoise.models.network import Network, seeded, weights_of
 
 
@@ -21,7 +22,7 @@ class Job:
     """Train one model on one client's samples."""
 
     weights: Weights
-    inputs: Tensor
+    inputs: Inputs
     verdict: Verdict
     criterion: Criterion
     rng: np.random.Generator

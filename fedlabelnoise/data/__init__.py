@@ -1,1 +1,1 @@
-"""Named data sets, and the ways to split them among clients."""
+"""Named data sets, users' files, and the ways to split them among clients."""

@@ -1,10 +1,42 @@
 """The shapes that data takes: a task, a whole data set, and one client's partition."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from fedlabelnoise.arrays import Array, Floats, Ints
+from fedlabelnoise.arrays import Array, Floats, Ints, Mask
+from fedlabelnoise.data.schema import Schema
+
+
+class Rows(Protocol):
+    """Raw samples, (N, *shape): an array, or something that reads them when asked."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice | Ints, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some rows of larger data, which are copied only when they are read."""
+
+    source: Rows
+    rows: Ints
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice | Ints) -> Array:
+        return self.source[self.rows[rows]]
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A frozen timm network, whose features of each image are the inputs."""
+
+    name: str
+    size: int
 
 
 @dataclass(frozen=True)
@@ -17,6 +49,9 @@ class Task:
     """The raw value of a fully lit pixel."""
     mean: float
     std: float
+    schema: Schema | None = None
+    """How users' files become raw samples; None for a named data set."""
+    backbone: Backbone | None = None
 
     @property
     def classes(self) -> int:
@@ -32,32 +67,49 @@ class Task:
 
 @dataclass(frozen=True)
 class Samples:
-    """Raw inputs, (N, *shape), with their (N,) labels."""
+    """Raw inputs with their (N,) labels. Only users' files have the other fields."""
 
-    x: Array
+    x: Rows
     y: Ints
+    ids: Array | None = None
+    """Texts. Without them a sample's id is its row."""
+    true: Ints | None = None
+    """For scoring only; -1 where it is not known."""
+    owners: Ints | None = None
+    checks: Array | None = None
+    """A 64-bit fingerprint of each sample's content."""
+    picture: Callable[[int], Any] | None = None
+    """From a row to its Pillow image."""
+
+    def first(self, count: int) -> "Samples":
+        """Keep at most `count`. Their row numbers stay as they were."""
+        lazy = Selection(self.x, np.arange(min(count, len(self.y))))
+        cut: dict[str, Any] = {k: v[:count] for k, v in vars(self).items() if hasattr(v, "shape")}
+        return replace(self, **{"x": lazy} | cut)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A benchmark set. Its labels are the true ones, so methods never receive it."""
+    """It may hold true labels, so methods never receive it."""
 
     task: Task
     train: Samples
-    test: Samples
-
-    def first(self, count: int) -> "Dataset":
-        """Keep at most `count` training samples. Their row numbers stay as they were."""
-        return replace(self, train=Samples(self.train.x[:count], self.train.y[:count]))
+    test: Samples | None
+    clients: tuple[str, ...] = ()
+    """The names in a client column."""
+    notes: tuple[str, ...] = ()
+    """Warnings from reading it."""
 
 
 @dataclass(frozen=True)
 class Partition:
-    """All that a client knows about its data."""
+    """All that a method may know about a client's data."""
 
-    ids: Array
-    x: Array
+    x: Rows
     given: Ints
+    """With the user's reviewed labels in place of the original ones."""
+    trusted: Mask
+    """Marks the reviewed ones."""
 
     def __len__(self) -> int:
         return len(self.given)

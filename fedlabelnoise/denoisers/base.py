@@ -1,7 +1,7 @@
 """What a denoiser is shown and what it answers. N counts samples, K classes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -24,7 +24,7 @@ class Evidence:
     voters: Sequence[Floats] = ()
     """Each voter's (N, K) probabilities, computed when read; empty outside a vote."""
     trusted: Mask | None = None
-    """(N,) marks labels known to be right. The benchmark sets have none."""
+    """(N,) marks labels that the user has reviewed. They stand, whatever the verdict says."""
     round: int = 1
     values: Mapping[str, float] = field(default_factory=dict)
     """Numbers that the planner sent to this client."""
@@ -57,6 +57,19 @@ class Verdict:
     def suggested(self) -> Ints:
         """(N,) the class that each sample is believed to have."""
         return self.labels if self.labels.ndim == 1 else self.labels.argmax(axis=1)
+
+    def trusting(self, trusted: Mask, given: Ints) -> "Verdict":
+        """Keep the trusted samples with their given labels, and make them the least suspect."""
+        if not trusted.any():
+            return self
+        labels, rows = self.labels.copy(), np.flatnonzero(trusted)
+        if labels.ndim == 1:
+            labels[rows] = given[rows]
+        else:
+            labels[rows] = 0
+            labels[rows, given[rows]] = 1
+        score = np.where(trusted, min(self.score.min(), 0), self.score)
+        return replace(self, keep=self.keep | trusted, labels=labels, score=score)
 
     def flagged(self, given: Ints) -> Mask:
         """(N,) marks the samples that are dropped or relabelled."""

@@ -1,11 +1,10 @@
 """The inline engine: the same loop in this process, with neither Flower nor Ray."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Callable
 
-from fedlabelnoise.engines.resources import Machine, choose_device, choose_threads, using_threads
+from fedlabelnoise.engines.logs import logging_to
+from fedlabelnoise.engines.resources import Machine, choose_threads, using_threads
+from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import Line
@@ -22,20 +21,8 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
         device=device, hosts=1, threads=threads, gpus=int(device == "cuda")
     )
     run = Run(experiment, Mailbox() if experiment.topology else None, on_round)
-    with run, using_threads(threads), _logging_to(run.folder.log):
+    with run, using_threads(threads), logging_to(run.folder.log):
         host = Host(experiment, run.id, run.mailboxes)
         for round in run.exchanges:
             plan = run.plan(round)
             run.complete(plan, host.serve(plan))
-
-
-@contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    """Send failing clients' tracebacks to the log file, where the Flower engine puts them."""
-    logger = logging.getLogger("fedlabelnoise")
-    with closing(logging.FileHandler(path, encoding="utf-8", delay=True)) as handler:
-        logger.addHandler(handler)
-        try:
-            yield
-        finally:
-            logger.removeHandler(handler)

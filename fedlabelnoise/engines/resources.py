@@ -12,7 +12,7 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from fedlabelnoise.arrays import size_in_bytes
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.runs.experiment import Experiment
 
 HOSTS_A_GPU = 4
@@ -31,12 +31,6 @@ class Machine:
     def here(cls) -> "Machine":
         """Look at this machine. The count of cores heeds affinity and container limits."""
         return cls(cpu_count(), psutil.virtual_memory().total, torch.cuda.device_count())
-
-
-def choose_device(asked: str, has_gpu: bool) -> str:
-    if asked == "cuda" and not has_gpu:
-        raise InputError("device=cuda, but torch sees no GPU. Use device=auto or device=cpu.")
-    return asked if asked != "auto" else "cuda" if has_gpu else "cpu"
 
 
 def choose_threads(experiment: Experiment, cores: int) -> int:

@@ -23,6 +23,10 @@ class Accuracy:
         right, total = np.add([self.right, self.total], [other.right, other.total]).tolist()
         return Accuracy(tuple(right), tuple(total))
 
+    def totals(self) -> "Accuracy":
+        """Leave out the classes."""
+        return Accuracy((sum(self.right),), (sum(self.total),))
+
     @property
     def overall(self) -> float:
         return sum(self.right) / sum(self.total)

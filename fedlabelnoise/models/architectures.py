@@ -11,9 +11,24 @@ from torch import nn
 Shape = tuple[int, ...]
 
 
+def linear(shape: Shape, classes: int) -> nn.Module:
+    """Logistic regression."""
+    return nn.Sequential(nn.Flatten(), *_dense(math.prod(shape), classes))
+
+
 def mlp(shape: Shape, classes: int) -> nn.Module:
     """Two hidden layers, for inputs of any shape."""
     return nn.Sequential(nn.Flatten(), *_dense(math.prod(shape), 128, 64, classes))
+
+
+def small_cnn(shape: Shape, classes: int) -> nn.Module:
+    """Three convolutions for images of any size. GroupNorm keeps no statistics of the data."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise((shape[0], 16, 32, 64)):
+        layers += [nn.Conv2d(before, after, 3, padding=1), nn.GroupNorm(4, after), nn.ReLU()]
+        layers += [nn.MaxPool2d(2, ceil_mode=True)]
+    grid = min(4, math.ceil(min(shape[1:]) / 8))
+    return _with_head(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(grid)), shape, 64, classes)
 
 
 def mnist_cnn(shape: Shape, classes: int) -> nn.Module:
@@ -73,7 +88,9 @@ def _dense(*widths: int) -> list[nn.Module]:
 
 
 ARCHITECTURES: dict[str, Callable[[Shape, int], nn.Module]] = {
+    "linear": linear,
     "mlp": mlp,
+    "small-cnn": small_cnn,
     "mnist-cnn": mnist_cnn,
     "fashion-cnn": fashion_cnn,
     "cifar-cnn": cifar_cnn,

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
 
 from fedlabelnoise.arrays import Floats
 from fedlabelnoise.data.types import Task
-from fedlabelnoise.errors import InputError, describe
-from fedlabelnoise.models.network import Network, batches
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.network import Network
+from fedlabelnoise.models.pretrained import TimmNetwork, resized
 
 Extractor = Callable[[Tensor], Floats]
-"""From (N, C, H, W) pixels in [0, 1] to (N, D) features."""
+"""From a batch of (N, C, H, W) pixels in [0, 1] to (N, D) features."""
 
 
 def is_file(source: str) -> bool:
@@ -22,13 +21,15 @@ def is_file(source: str) -> bool:
     return Path(source).suffix in {".safetensors", ".pt", ".pth", ".bin", ".ckpt"}
 
 
-def load_extractor(source: str, size: int, task: Task, device: str) -> Extractor:
+def load_extractor(
+    source: str, size: int, task: Task, device: str, weights_dir: str = ""
+) -> Extractor:
     """Load `source`: a timm name, a run's model, or timm weights named after their network.
 
     A timm network sees images resized to `size` pixels, unless its input size is fixed.
     """
     if not is_file(source):
-        return _from_timm(source, size, device)
+        return from_timm(source, size, task, device, weights_dir)
     from fedlabelnoise.models.files import read_model
 
     path = Path(source)
@@ -36,50 +37,37 @@ def load_extractor(source: str, size: int, task: Task, device: str) -> Extractor
         raise InputError(f"p-model {path} is a pickle, which could run code. Use .safetensors.")
     saved = read_model(path)
     if saved is None:
-        return _from_timm(path.stem, size, device, pretrained_cfg_overlay={"file": source})
+        return from_timm(path.stem, size, task, device, str(path.parent))
     theirs = saved.task
-    if theirs.shape[0] != task.shape[0]:
+    if len(theirs.shape) != len(task.shape) or theirs.shape[0] != task.shape[0]:
+        unit = "channels" if len(theirs.shape) > 1 else "features"
         raise InputError(
-            f"p-model {path} takes {theirs.shape[0]} channels; the data has {task.shape[0]}."
+            f"p-model {path} takes {theirs.shape[0]} {unit}; the data has {task.shape[0]}."
         )
     network = Network(saved.architecture, theirs.shape, theirs.classes, device)
 
     def extract(pixels: Tensor) -> Floats:
-        inputs = (_resized(pixels, theirs.shape[1:]) - theirs.mean) / theirs.std
+        inputs = (resized(pixels, theirs.shape[1:]) - theirs.mean) / theirs.std
         return network.outputs(saved.weights, inputs).features
 
     return extract
 
 
-def _from_timm(name: str, size: int, device: str, **options: Any) -> Extractor:
-    try:
-        import timm
-    except ImportError:
+def from_timm(
+    name: str, size: int, task: Task, device: str, weights_dir: str, pretrained: bool = True
+) -> Extractor:
+    if len(task.shape) != 3 or task.shape[0] not in (1, 3):
         raise InputError(
-            f"p-model={name} needs timm. Install it with `pip install timm`."
-        ) from None
-    try:
-        with torch.random.fork_rng(devices=[]):
-            model: Any = timm.create_model(name, pretrained=True, num_classes=0, **options)
-    except Exception as error:  # timm and the hub client raise many unrelated types
-        raise InputError(
-            f"Cannot load p-model {name!r}: {describe(error)}. Give a timm name (its weights are "
-            "downloaded once), a run's model.safetensors, or a file named after its timm "
-            "network, such as resnet18.a1_in1k.safetensors."
-        ) from None
-    model = model.eval().to(device, memory_format=torch.channels_last)
-    about = model.pretrained_cfg
-    sides = about["input_size"][1:] if about.get("fixed_input_size") else (size, size)
-    mean, std = (torch.tensor(about[key], device=device).view(-1, 1, 1) for key in ("mean", "std"))
+            f"{name} would be a timm network, which takes grey or RGB images, but the inputs "
+            f"have the shape {task.shape}. For a table, model=mlp fits."
+        )
+    with torch.random.fork_rng(devices=[]):
+        model = TimmNetwork(name, 0, weights_dir, pretrained)
+    model.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()
     def extract(pixels: Tensor) -> Floats:
-        # Subtracting three means also turns a grey image into three channels.
-        features = [model((_resized(batch, sides) - mean) / std) for batch in batches(pixels)]
-        return torch.cat(features).cpu().numpy()
+        features: Tensor = model(resized(pixels.to(device), model.fixed_size or (size, size)))
+        return features.cpu().numpy()
 
     return extract
-
-
-def _resized(pixels: Tensor, sides: tuple[int, ...]) -> Tensor:
-    return interpolate(pixels, size=tuple(sides), mode="bilinear", antialias=True)

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from fedlabelnoise.arrays import Floats, Weights
-from fedlabelnoise.errors import InputError, unknown
+from fedlabelnoise.errors import InputError, describe
 from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
+from fedlabelnoise.models.choice import builder, is_timm
+from fedlabelnoise.models.inputs import Inputs, batches
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,12 @@ class Outputs:
 
     features: Floats
     probs: Floats
+
+
+def choose_device(asked: str, has_gpu: bool) -> str:
+    if asked == "cuda" and not has_gpu:
+        raise InputError("device=cuda, but torch sees no GPU. Use device=auto or device=cpu.")
+    return asked if asked != "auto" else "cuda" if has_gpu else "cpu"
 
 
 @contextmanager
@@ -33,11 +41,6 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
             torch.cuda.manual_seed(seed)
             stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
         yield
-
-
-def batches(inputs: Tensor) -> tuple[Tensor, ...]:
-    """Cut samples up for inference. A CPU is fastest while a batch's activations fit its cache."""
-    return torch.split(inputs, 512 if inputs.is_cuda else 64)
 
 
 def weights_of(module: nn.Module) -> Weights:
@@ -58,10 +61,11 @@ class Network:
     for training and one for looking, so an idle client holds nothing on the device.
     """
 
-    def __init__(self, name: str, shape: Shape, classes: int, device: str = "cpu") -> None:
-        if name not in ARCHITECTURES:
-            raise unknown("model", name, ARCHITECTURES)
+    def __init__(
+        self, name: str, shape: Shape, classes: int, device: str = "cpu", weights_dir: str = ""
+    ) -> None:
         self.name, self.shape, self.classes = name, shape, classes
+        self._weights_dir = weights_dir
         self.device = torch.device(device)
         self._viewer = self._place(self._build(np.random.default_rng(0))).eval()
         self._learner: nn.Module | None = None
@@ -70,8 +74,8 @@ class Network:
         self.buffers = frozenset(name for name, _ in self._viewer.named_buffers())
 
     def initial(self, rng: np.random.Generator) -> Weights:
-        """Draw fresh weights, the same on every device."""
-        return weights_of(self._build(rng))
+        """Draw fresh weights, the same on every device. A timm network's are pretrained."""
+        return weights_of(self._build(rng, pretrained=True))
 
     def tensor(self, inputs: Floats) -> Tensor:
         """Move standardised samples to the device."""
@@ -84,26 +88,48 @@ class Network:
         return load_into(self._learner, weights).train()
 
     @torch.no_grad()
-    def outputs(self, weights: Weights, inputs: Tensor) -> Outputs:
-        """Get features (the last linear layer's input) and probabilities in one pass."""
-        module = load_into(self._viewer, weights)
-        head = [layer for layer in module.modules() if isinstance(layer, nn.Linear)][-1]
-        features: list[Tensor] = []
-        with head.register_forward_pre_hook(lambda _, args: features.append(args[0])):
-            logits = torch.cat([module(batch) for batch in batches(inputs)])
-        return Outputs(torch.cat(features).cpu().numpy(), logits.softmax(dim=1).cpu().numpy())
+    def outputs(self, weights: Weights, inputs: Inputs) -> Outputs:
+        """Get features and probabilities in one pass.
 
-    def _build(self, rng: np.random.Generator) -> nn.Module:
+        The features are the input of the linear layer that gives the logits, else the logits.
+        """
+        module, features, logits = load_into(self._viewer, weights), [], []
+        heads = [m for m in module.modules() if getattr(m, "out_features", 0) == self.classes]
+        seen: list[Tensor] = []
+        with ExitStack() as hooks:
+            for head in heads:
+                hooks.enter_context(head.register_forward_pre_hook(lambda _, a: seen.append(a[0])))
+            for batch in batches(inputs):
+                logits.append(module(batch))
+                features.append((seen[-1] if seen else logits[-1]).reshape(len(batch), -1))
+                seen.clear()
+        probs = torch.cat(logits).softmax(dim=1)
+        return Outputs(torch.cat(features).cpu().numpy(), probs.cpu().numpy())
+
+    def _build(self, rng: np.random.Generator, pretrained: bool = False) -> nn.Module:
+        """Build the network, and pass two samples through it, which also sizes lazy layers."""
+        build = builder(self.name, self._weights_dir, pretrained)
         try:
-            with seeded(rng, torch.device("cpu")):
-                return ARCHITECTURES[self.name](self.shape, self.classes)
-        except RuntimeError as error:
+            with seeded(rng, torch.device("cpu")), torch.no_grad():
+                module = build(self.shape, self.classes)
+                shape = tuple(module.eval()(torch.zeros(2, *self.shape)).shape)
+        except InputError:
+            raise
+        except Exception as error:
             size = "x".join(map(str, self.shape))
             raise InputError(
-                f"model={self.name} cannot take inputs of {size}; model=mlp can. ({error})"
-            ) from None
+                f"model={self.name} cannot take inputs of {size}; model=mlp can. "
+                f"({describe(error)})"
+            ) from error
+        if shape != (2, self.classes):
+            raise InputError(
+                f"model={self.name} must give {self.classes} logits for each sample, but for 2 "
+                f"samples it gives the shape {shape}."
+            )
+        return module
 
     def _place(self, module: nn.Module) -> nn.Module:
         """Move to the device, channels last: the layout that its convolutions are fastest in."""
-        placed: nn.Module = module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return placed
+        if self.name in ARCHITECTURES or is_timm(self.name):  # a user's may need `view` to work
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return module.to(self.device)

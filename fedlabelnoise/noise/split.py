@@ -23,19 +23,31 @@ class Split:
     given: Ints
 
 
-def split(true: Ints, classes: int, swaps: Sequence[tuple[int, int]], config: RunConfig) -> Split:
-    """Simulate a noisy federation from correctly labelled samples.
+def split(
+    true: Ints,
+    classes: int,
+    swaps: Sequence[tuple[int, int]],
+    config: RunConfig,
+    fixed: Ints | None = None,
+) -> Split:
+    """Simulate a noisy federation from labelled samples, whose owners may be `fixed`.
 
     ANDC corrupts with one matrix, then partitions by the given label. DCAN partitions by
     the true label, then corrupts each client with a matrix of its own.
     """
     _check(len(true), config)
+    if config.noise == "none":
+        return Split(_owners(true, config, fixed), true)
+    if config.noise == "asymmetric" and not swaps:
+        raise InputError("noise=asymmetric knows no look-alike classes here. Use pairflip.")
+    if config.noise_spread == "dirichlet" and fixed is not None:
+        raise InputError("noise-spread=dirichlet moves samples, which the client column forbids.")
     everywhere = destinations(config.noise, classes, np.arange(classes), swaps)
     if config.noise_order == "andc":
         given = corrupt(true, everywhere, config.noise_rate, generator(config.seed, "noise"))
-        owners = _owners(given, config)
+        owners = _owners(given, config, fixed)
     else:
-        owners, given = _owners(true, config), true.copy()
+        owners, given = _owners(true, config, fixed), true.copy()
         for client, rows in enumerate(partition.rows_by_client(owners, config.clients)):
             targets = everywhere
             if config.noise_support == "local":
@@ -48,7 +60,9 @@ def split(true: Ints, classes: int, swaps: Sequence[tuple[int, int]], config: Ru
     return Split(owners, given)
 
 
-def _owners(labels: Ints, config: RunConfig) -> Ints:
+def _owners(labels: Ints, config: RunConfig, fixed: Ints | None) -> Ints:
+    if fixed is not None:
+        return fixed
     rng = generator(config.seed, "partition")
     if config.partition == "dirichlet":
         return partition.dirichlet(labels, config.clients, config.alpha, rng)

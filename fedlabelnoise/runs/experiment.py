@@ -3,20 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedlabelnoise.arrays import Weights, digest
+from fedlabelnoise.clients.privacy import Privacy
 from fedlabelnoise.config import RunConfig, parse
-from fedlabelnoise.data.types import Task
+from fedlabelnoise.data import limits, own
+from fedlabelnoise.data.cache import file_digest
+from fedlabelnoise.data.spelling import shown
+from fedlabelnoise.data.types import Dataset, Task
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.choice import is_timm, source_file
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay.topology import Topology
 from fedlabelnoise.runs import folder, resuming, settings
-from fedlabelnoise.runs.federation import Federation
+from fedlabelnoise.runs.federation import Federation, content, load_dataset
+from fedlabelnoise.runs.key_files import read_yaml
 from fedlabelnoise.seeds import generator
 from fedlabelnoise.strategies import assembly, registry
 from fedlabelnoise.strategies.coordinator import Coordinator
@@ -28,7 +35,7 @@ from fedlabelnoise.strategies.star import Star, sample_size
 
 @dataclass(frozen=True)
 class Experiment:
-    """The same on the coordinator and on every host."""
+    """In a simulation, the same on the coordinator and on every host."""
 
     config: RunConfig
     recipe: Recipe
@@ -40,19 +47,32 @@ class Experiment:
     """On the CPU. Hosts make their own for their device."""
 
     @classmethod
-    def build(cls, config: RunConfig) -> "Experiment":
+    def build(cls, config: RunConfig, dataset: Dataset | None = None) -> "Experiment":
         """Follow a resolved config, or raise an `InputError`."""
-        recipe = registry.build(config)
-        topology = assembly.topology_for(config, recipe)
-        federation = Federation.simulate(config)
-        task = federation.dataset.task
-        network = Network(config.model, task.shape, task.classes)
-        rule = assembly.rule_for(config, network)
+        assembly.topology_for(config, registry.build(config))  # refuse before images are read
+        dataset = dataset or load_dataset(config)
+        if config.sites:
+            return cls.of(config, Federation.deployed(config, dataset, 0))
+        return cls.of(config, Federation.simulate(config, dataset))
+
+    @classmethod
+    def of(cls, config: RunConfig, federation: Federation) -> "Experiment":
+        recipe, task = registry.build(config), federation.dataset.task
+        if config.dp_noise:
+            assembly.check_private(config, recipe)
+        _check_sizes(federation, recipe)
+        name = config.head if task.backbone else config.model
+        network = Network(name, task.shape, task.classes, weights_dir=config.weights_dir)
+        rule, topology = assembly.rule_for(config, network), assembly.topology_for(config, recipe)
         return cls(config, recipe, rule, topology, federation, network)
 
     @property
     def task(self) -> Task:
         return self.federation.dataset.task
+
+    @property
+    def privacy(self) -> Privacy | None:
+        return privacy_of(self.config)
 
     @property
     def clients_a_round(self) -> int:
@@ -67,11 +87,14 @@ class Experiment:
     def digests(self) -> dict[str, str]:
         """Fingerprints of all that the run reads from the user's files."""
         test, p_model = self.federation.dataset.test, Path(self.config.p_model)
-        found = {"training data": self.federation.fingerprint, "test data": digest(test.x, test.y)}
+        found = {"schema" if self.config.sites else "training data": self.federation.fingerprint}
+        found["test data"] = digest(content(test), test.y) if test else ""
         if self.topology and self.topology.links:
             found["topology"] = digest(*(np.array([*own, -1]) for own in self.topology.links))
         if is_file(self.config.p_model) and p_model.is_file():
-            found["p-model"] = digest(np.fromfile(p_model, np.uint8))
+            found["p-model"] = file_digest(p_model)
+        if file := source_file(self.config.model):
+            found["model's file"] = file_digest(file)
         return found
 
     def initial_model(self) -> Weights:
@@ -80,7 +103,8 @@ class Experiment:
     def network_on(self, device: str) -> Network:
         if device == "cpu":
             return self.network
-        return Network(self.config.model, self.task.shape, self.task.classes, device)
+        task = self.task
+        return Network(self.network.name, task.shape, task.classes, device, self.config.weights_dir)
 
     def coordinator(self) -> Coordinator:
         if self.topology:
@@ -92,36 +116,77 @@ class Experiment:
         return replace(self, config=self.config.model_copy(update=choices))
 
     def warnings(self) -> list[str]:
-        """Say what may surprise the user about these settings."""
-        config, found = self.config, self.topology.warnings() if self.topology else []
-        if config.noise_rate and config.noise != "none":
-            federation = self.federation
-            if (federation.split.given == federation.dataset.train.y).all():
-                found.append(f"noise={config.noise} changed no label with these settings.")
+        """Say what may surprise the user about these settings and data."""
+        config, federation = self.config, self.federation
+        found = [*federation.dataset.notes, *(self.topology.warnings() if self.topology else ())]
+        unchanged = (federation.split.given == federation.dataset.train.y).all()
+        if config.noise_rate and config.noise != "none" and unchanged:
+            found.append(f"noise={config.noise} changed no label with these settings.")
         waits = self.recipe.denoiser and self.recipe.planner.warms_up
         if waits and config.warmup_rounds >= config.rounds:
             found.append(
                 f"warmup-rounds={config.warmup_rounds} covers the whole run, so no sample is "
                 "filtered in training."
             )
+        if self.task.schema and "features" in getattr(self.recipe.denoiser, "needs", ()):
+            held = zip(federation.names, federation.rows, strict=True)
+            alone = [shown(n) for n, rows in held if len(np.unique(federation.given[rows])) == 1]
+            if alone:
+                found.append(
+                    f"Clients whose labels are all one class ({', '.join(alone[:5])}) train, but "
+                    "comparing their samples with each other cannot find a wrong label."
+                )
         return found
 
 
+def privacy_of(config: RunConfig) -> Privacy | None:
+    return Privacy(config.dp_clip, config.dp_noise, config.dp_delta) if config.dp_noise else None
+
+
 def prepare(given: Mapping[str, Any]) -> Experiment:
-    """Do every check that can refuse a run. Apart from downloads, nothing is written."""
+    """Do every check that can refuse a run. Only downloads and the cache are written."""
     asked = parse(given)
-    config = settings.resolve(_saved_settings(asked) if asked.resume else given)
+    given = _saved_settings(asked) if asked.resume else given
+    config = settings.resolve(given)
+    if config.dp_noise and not find_spec("dp_accounting"):
+        raise InputError("dp-noise needs an accountant: `pip install dp-accounting`.")
     out = Path(config.out) if config.resume else folder.choose(config)
-    experiment = Experiment.build(config).settled(out=str(out))
+    dataset = load_dataset(config)
+    if config.dataset == "files":
+        config, dataset = _fitted(given, dataset)
+    experiment = Experiment.build(config, dataset).settled(out=str(out))
     if config.resume:
-        resuming.check(folder.RunFolder(out), config, experiment.digests)
+        resuming.check(folder.RunFolder(out), config, experiment.federation, experiment.digests)
     experiment.recipe.p_model.check(experiment.task)
+    if is_timm(experiment.network.name):
+        experiment.initial_model()  # fetches the weights
     return experiment
+
+
+def _fitted(given: Mapping[str, Any], dataset: Dataset) -> tuple[RunConfig, Dataset]:
+    """Resolve the settings again, now that the kind and amount of data are known."""
+    keys = parse(given).model_dump(by_alias=True, exclude_unset=True)
+    if named := len(dataset.clients):
+        if keys.get("clients", named) != named:
+            note = f"The client column names {named} clients, so the key clients is not used."
+            dataset = replace(dataset, notes=(*dataset.notes, note))
+        keys["clients"] = named
+    return settings.resolve(own.defaults(dataset, keys.get("clients")) | keys), dataset
+
+
+def _check_sizes(federation: Federation, recipe: Recipe) -> None:
+    sizes = np.bincount(federation.split.owners, minlength=1)
+    who, size = f"Client {shown(federation.names[sizes.argmax()])}", int(sizes.max())
+    scores = size * federation.dataset.task.classes
+    limits.check(scores, limits.CLIENT_SCORES, "samples times classes", who)
+    if "features" in getattr(recipe.denoiser, "needs", ()):
+        advice = "Use more clients, or a method without kNN, such as fedcores."
+        limits.check(size, limits.NEIGHBOUR_SAMPLES, "samples", who, advice)
 
 
 def _saved_settings(asked: RunConfig) -> dict[str, Any]:
     """Lay the keys that the user gives now over those of the run that is to go on."""
-    saved = folder.RunFolder(Path(asked.out).expanduser()).config
-    if not (asked.out and saved.is_file()):
-        raise InputError(f"There is no run to resume in {asked.out!r}: it has no {saved.name}.")
-    return settings.read_yaml(saved) | asked.model_dump(by_alias=True, exclude_unset=True)
+    run = folder.RunFolder(Path(asked.out).expanduser())
+    if not (asked.out and run.config.is_file()):
+        raise InputError(f"There is no run to resume in {asked.out!r}: it has no config.yaml.")
+    return read_yaml(run.config) | asked.model_dump(by_alias=True, exclude_unset=True)

@@ -1,47 +1,116 @@
-"""A simulated federation: a benchmark set, split among clients and corrupted."""
+"""Who holds which samples, with which labels: in a simulation, on a site, or on a server."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from pathlib import Path
+
+import numpy as np
 
 from fedlabelnoise.arrays import Ints, digest
-from fedlabelnoise.config import RunConfig
-from fedlabelnoise.data import catalog
+from fedlabelnoise.config import MAX_CLIENTS, RunConfig
+from fedlabelnoise.data import catalog, limits, own
 from fedlabelnoise.data.partition import rows_by_client
-from fedlabelnoise.data.types import Dataset, Partition
+from fedlabelnoise.data.schema import Schema
+from fedlabelnoise.data.schema_file import read_schema
+from fedlabelnoise.data.types import Dataset, Partition, Samples, Selection
 from fedlabelnoise.noise.split import Split, split
+from fedlabelnoise.runs.backbones import prepared
+from fedlabelnoise.runs.reviews import read_reviews
+
+
+def load_dataset(config: RunConfig, schema: Schema | None = None) -> Dataset:
+    """Read the samples. Images stay on disk. A deployment's server gets none, only the task."""
+    if config.schema_ and config.dataset == "files":
+        schema = read_schema(Path(config.schema_))
+    if config.sites and not config.data_dir:
+        assert schema
+        task = own.task_of(own.sized(schema, config))
+        return Dataset(task, Samples(np.zeros((0, *task.shape)), np.zeros(0, np.int64)), None)
+    if config.dataset == "files":
+        dataset = own.load(config, schema)
+    else:
+        dataset = catalog.load(config.dataset, config.data_dir, config.download)
+    if count := config.train_samples:
+        dataset = replace(dataset, train=dataset.train.first(count))
+    if (owners := dataset.train.owners) is not None:
+        present, owners = np.unique(owners, return_inverse=True)
+        limits.check(len(present), MAX_CLIENTS, "clients", "The client column")
+        clients = tuple(dataset.clients[index] for index in present)
+        dataset = replace(dataset, train=replace(dataset.train, owners=owners), clients=clients)
+    return dataset
 
 
 @dataclass(frozen=True)
 class Federation:
-    """Every host rebuilds the same one from the seed, so no sample ever travels."""
+    """In a simulation every host rebuilds the same one from the seed, so no sample travels."""
 
     dataset: Dataset
     split: Split
-    clients: int
+    names: tuple[str, ...]
+    reviewed: Ints
+    """Each sample's reviewed label, or -1."""
 
     @classmethod
-    def simulate(cls, config: RunConfig) -> "Federation":
-        dataset = catalog.load(config.dataset, config.data_dir, config.download)
-        if count := config.train_samples:
-            dataset = dataset.first(count)
-        swaps = catalog.DATASETS[config.dataset].swaps
-        noisy = split(dataset.train.y, dataset.task.classes, swaps, config)
-        return cls(dataset, noisy, config.clients)
+    def simulate(cls, config: RunConfig, dataset: Dataset) -> "Federation":
+        entry = catalog.DATASETS.get(config.dataset)
+        train, swaps = dataset.train, entry.swaps if entry else ()
+        noisy = split(train.y, dataset.task.classes, swaps, config, train.owners)
+        names = dataset.clients or tuple(map(str, range(config.clients)))
+        return cls._finish(config, dataset, noisy, names)
+
+    @classmethod
+    def deployed(cls, config: RunConfig, dataset: Dataset, site: int) -> "Federation":
+        """All of `dataset` belongs to `site`. Of the other sites only the names are known."""
+        given = dataset.train.y
+        return cls._finish(
+            config, dataset, Split(np.full(len(given), site), given), config.site_names
+        )
+
+    @classmethod
+    def _finish(
+        cls, config: RunConfig, dataset: Dataset, split: Split, names: tuple[str, ...]
+    ) -> "Federation":
+        train, reviewed = dataset.train, np.full(len(split.given), -1)
+        if config.reviewed_labels:
+            path = Path(config.reviewed_labels)
+            reviewed = read_reviews(path, train, split.given, dataset.task.class_names)
+        if config.dataset == "files" and config.noise == "none" and train.true is None:
+            dataset = replace(dataset, train=replace(train, true=np.full(len(train.y), -1)))
+        return cls(prepared(dataset, config), split, names, reviewed)
 
     @cached_property
     def rows(self) -> list[Ints]:
-        """Each client's rows in the training set. They serve as the samples' ids."""
-        return rows_by_client(self.split.owners, self.clients)
+        """Each client's rows in the training set."""
+        return rows_by_client(self.split.owners, len(self.names))
+
+    @cached_property
+    def given(self) -> Ints:
+        return np.where(self.reviewed < 0, self.split.given, self.reviewed)
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of what the clients hold: samples, owners and given labels."""
-        return digest(self.dataset.train.x, self.split.owners, self.split.given)
+        train = self.dataset.train
+        parts = [content(train), self.split.owners, self.split.given]
+        if (self.reviewed >= 0).any():
+            parts.append(self.reviewed)
+        if schema := self.dataset.task.schema:
+            about = [asdict(schema), self.names, None if train.ids is None else train.ids.tolist()]
+            parts.append(np.frombuffer(json.dumps(about).encode(), np.uint8))
+        return digest(*parts)
 
     def partition(self, client: int) -> Partition:
         rows = self.rows[client]
-        return Partition(rows, self.dataset.train.x[rows], self.split.given[rows])
+        x = Selection(self.dataset.train.x, rows)
+        return Partition(x, self.given[rows], self.reviewed[rows] >= 0)
 
     def true_labels(self, client: int) -> Ints:
-        """For scoring only."""
-        return self.dataset.train.y[self.rows[client]]
+        """For scoring only; -1 where it is not known."""
+        train = self.dataset.train
+        return (train.y if train.true is None else train.true)[self.rows[client]]
+
+
+def content(samples: Samples) -> Ints:
+    """Stand for the inputs in a digest. Frozen features differ in rounding between machines."""
+    return samples.x[:] if samples.checks is None else samples.checks

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.errors import InputError, RunError
-from fedlabelnoise.files import write_atomically
+from fedlabelnoise.files import file_name, write_atomically
 
 Line = dict[str, Any]
 """One round in `rounds.jsonl`."""
@@ -74,11 +74,32 @@ class RunFolder:
     def error(self) -> Path:
         return self.path / "error.txt"
 
-    def label_list(self, client: int) -> Path:
-        return self.labels / f"{client}.csv"
+    @property
+    def schema(self) -> Path:
+        return self.path / "schema.yaml"
 
-    def peer_model(self, peer: int) -> Path:
-        return self.peers / f"{peer}.safetensors"
+    @property
+    def sheets(self) -> Path:
+        return self.path / "sheets"
+
+    @property
+    def data(self) -> Path:
+        """Samples that were passed as Python objects."""
+        return self.path / "data"
+
+    @property
+    def closing(self) -> Path:
+        """The sites' replies to the closing pass so far."""
+        return self.path / "checkpoint" / "closing.safetensors"
+
+    def label_list(self, client: str) -> Path:
+        return self.labels / f"{file_name(client)}.csv"
+
+    def sheet(self, client: str) -> Path:
+        return self.sheets / f"{file_name(client)}.html"
+
+    def peer_model(self, peer: str) -> Path:
+        return self.peers / f"{file_name(peer)}.safetensors"
 
     def check_free(self) -> None:
         """Refuse a folder in which a run would replace anything."""
@@ -86,7 +107,7 @@ class RunFolder:
         try:
             taken = [
                 path
-                for path in (*ours, self.state, self.checkpoint.parent, self.error)
+                for path in (*ours, self.sheets, self.state, self.checkpoint.parent, self.error)
                 if path.exists()
             ]
             nearest = next(path for path in (self.path, *self.path.parents) if path.exists())

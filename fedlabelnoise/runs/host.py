@@ -20,9 +20,10 @@ from fedlabelnoise.errors import RunError, describe
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.files import SavedModel
 from fedlabelnoise.overlay.mailbox import Mailboxes
+from fedlabelnoise.runs.contact_sheets import write_sheet
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import RunFolder
-from fedlabelnoise.runs.label_lists import write_list
+from fedlabelnoise.runs.label_lists import LabelList
 from fedlabelnoise.runs.scoring import Examiner, Reply, Scores, is_evaluated
 from fedlabelnoise.strategies.merges import Offer, merged
 
@@ -43,6 +44,7 @@ class Host:
         config = experiment.config
         self._experiment, self._mailboxes = experiment, mailboxes
         self._folder = RunFolder(Path(config.out))
+        self._is_peer, self._is_site = experiment.topology is not None, bool(config.sites)
         if not self._folder.config.exists():
             raise RunError(
                 f"A host cannot see the run folder {config.out}. On a cluster, set out to a "
@@ -112,7 +114,7 @@ class Host:
         """Fetch an instruction's models, leaving out, with a note, any that is damaged."""
         wanted = instruction.reads
         models = {name: plan.models[name] for name in wanted & plan.models.keys()}
-        if INITIAL in wanted:
+        if INITIAL in wanted - models.keys():
             models[INITIAL] = self._initial
         posted = sorted(wanted - models.keys())
         parcels = self._mailboxes.read(instruction.client, posted) if self._mailboxes else {}
@@ -127,20 +129,26 @@ class Host:
                 notes.append(f"ignored model {name} (peer@round) for {problem}")
                 models.pop(name, None)
         # A peer whose own model is damaged starts afresh, and the merge brings it back.
-        models.setdefault(instruction.start.name, self._initial)
+        if instruction.start.name not in models:
+            models[instruction.start.name] = self._initial
         return models, notes
 
     def _leave(self, plan: Plan, visit: _Visit, update: Update, verdict: Verdict) -> Reply:
         """Score the client, store its results, and under gossip post its model."""
         experiment, client, who = self._experiment, visit.client, update.client
         scores = Scores(vote=self._examiner.vote(who, verdict))
-        if self._mailboxes and is_evaluated(plan.round - 1, experiment.config):
-            before, after = map(self._examiner.accuracy, (visit.unmerged, client.weights))
+        if (self._is_peer or self._is_site) and is_evaluated(plan.round - 1, experiment.config):
+            before = self._examiner.accuracy(visit.unmerged) if self._is_peer else None
+            after = self._examiner.accuracy(client.weights)
             scores = replace(scores, before_merge=before, after_merge=after)
+        if experiment.privacy:
+            update = experiment.privacy.protect(update, client.weights)
         if plan.closing:
             verdict = verdict if experiment.recipe.denoiser else unjudged(client)
             scores = replace(scores, detection=self._examiner.detection(who, verdict))
             self._write_results(client, verdict)
+            if self._is_peer and self._is_site:  # the server cannot read it from this disk
+                update = replace(update, models={GLOBAL: client.weights})
         elif any(client.state.values()):
             self._store.save(who, plan.round, client.state, client.instruction.state_round)
             update = replace(update, saved_state=True)
@@ -151,11 +159,14 @@ class Host:
         return Reply(replace(update, notes=(*visit.notes, *update.notes)), scores)
 
     def _write_results(self, client: Client, verdict: Verdict) -> None:
-        who, task = client.instruction.client, client.task
-        write_list(self._folder.label_list(who), client.partition, verdict, task.class_names)
-        if self._mailboxes:
-            saved = SavedModel(self._network.name, task, client.weights)
-            write_atomically(self._folder.peer_model(who), saved.to_bytes())
+        folder, federation = self._folder, self._experiment.federation
+        name = federation.names[who := client.instruction.client]
+        if self._is_peer or self._is_site:
+            saved = SavedModel(self._network.name, client.task, client.weights)
+            path = folder.model if self._is_site else folder.peer_model(name)
+            write_atomically(path, saved.to_bytes())
+        LabelList(folder.label_list(name), federation, who).write(verdict)
+        write_sheet(folder.sheet(name), federation, who, verdict)
 
     @cached_property
     def _initial(self) -> Weights:

@@ -11,12 +11,15 @@ Every engine drives the same loop:
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
+import safetensors.numpy
 import torch
 
 from fedlabelnoise.arrays import Snapshot, Weights
-from fedlabelnoise.clients.messages import Plan
+from fedlabelnoise.clients.messages import GLOBAL, INITIAL, Plan, Update, posted_name
+from fedlabelnoise.data.schema_file import as_yaml
 from fedlabelnoise.errors import RunError, describe
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.files import SavedModel, read_model
@@ -24,7 +27,7 @@ from fedlabelnoise.overlay.mailbox import Mailboxes
 from fedlabelnoise.runs import checkpoint, resuming
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import Line, RunFolder, stored_keys
-from fedlabelnoise.runs.record import Record, problems
+from fedlabelnoise.runs.record import Record
 from fedlabelnoise.runs.scoring import Examiner, Reply, is_evaluated
 from fedlabelnoise.strategies.coordinator import Outcome
 from fedlabelnoise.strategies.rules import average
@@ -61,6 +64,8 @@ class Run:
             stack.enter_context(self.folder.lock())
             if self.config.resume and (saved := resuming.rewind(self.folder, self.config)):
                 self._restore(saved)
+            if (schema := self.experiment.task.schema) and not self.folder.schema.exists():
+                write_atomically(self.folder.schema, as_yaml(schema))
             self._checkpoint(self.exchanges.start - 1)
             self._lock = stack.pop_all()
         return self
@@ -76,23 +81,51 @@ class Run:
         if self.mailboxes:
             reads = {each.client: each.reads for each in plan.instructions}
             self.mailboxes.admit(reads, self.coordinator.unread())
-        return plan
+        return self._with_relayed_models(plan) if self.config.sites else plan
 
     def complete(self, plan: Plan, replies: Sequence[Reply]) -> None:
         """Aggregate and record one exchange. Raise a `RunError` if the run cannot go on."""
-        outcome = self.coordinator.aggregate(plan, [reply.update for reply in replies])
+        updates = [reply.update for reply in replies]
+        if self.config.sites:
+            updates = [self._relay(plan, update) for update in updates]
+        outcome = self.coordinator.aggregate(plan, updates)
         scores = {r.update.client: r.scores for r in sorted(replies, key=lambda r: r.update.client)}
         self._record.complete_previous(list(scores.values()))
         if plan.closing:
             self._finish(plan, outcome)
             self._record.close(plan, outcome, scores)
             return
-        self._record.add(plan, outcome, list(scores.values()))
-        if (model := self.coordinator.model) is not None:
+        self._record.add(plan, outcome, scores)
+        if (model := self.coordinator.model) is not None and not self.config.sites:
             evaluated = is_evaluated(plan.round, self.config)
             self._record.flush(self._examiner.accuracy(model) if evaluated else None)
         self._watch_skips(plan, outcome)
         self._checkpoint(plan.round)
+
+    def _with_relayed_models(self, plan: Plan) -> Plan:
+        """Sites cannot reach the mailboxes, so under gossip the plan carries their letters."""
+        if self.mailboxes is None:
+            return plan
+        models: dict[str, Weights] = {}
+        for each in plan.instructions:
+            if INITIAL in each.reads - models.keys():
+                models[INITIAL] = self.experiment.initial_model()
+            parcels = self.mailboxes.read(each.client, each.reads - models.keys())
+            models |= {name: safetensors.numpy.load(parcel) for name, parcel in parcels.items()}
+        return replace(plan, models=models)
+
+    def _relay(self, plan: Plan, update: Update) -> Update:
+        """Under gossip, put a site's model where a simulated peer would put it itself."""
+        if self.mailboxes is None or update.error or not update.models:
+            return update
+        model = update.models[GLOBAL]
+        if plan.closing:
+            path = self.folder.peer_model(self.experiment.federation.names[update.client])
+            write_atomically(path, self._saved(model))
+        else:
+            name = posted_name(update.client, plan.round)
+            self.mailboxes.post(name, safetensors.numpy.save(model))
+        return replace(update, models={})
 
     def _checkpoint(self, round: int) -> None:
         """Commit a round. The files that the last checkpoint needs stay until this one is whole.
@@ -127,7 +160,9 @@ class Run:
     def _watch_skips(self, plan: Plan, outcome: Outcome) -> None:
         if outcome.skipped:
             self._skips += 1
-            self._last_skip = f"{outcome.skipped}. {' '.join(problems(plan, outcome)[:1])}".strip()
+            self._last_skip = (
+                f"{outcome.skipped}. {' '.join(self._record.problems(plan, outcome)[:1])}".strip()
+            )
         elif any(update.kept for update in outcome.updates):
             self._skips, self._has_trained = 0, True
         never = plan.round == self.config.rounds and not self._has_trained
@@ -138,15 +173,19 @@ class Run:
             )
 
     def _finish(self, plan: Plan, outcome: Outcome) -> None:
-        finished = [update.client for update in outcome.updates if not update.error]
+        finished = [update for update in outcome.updates if not update.error]
         if not finished:
-            raise RunError(f"No client could list its labels. {problems(plan, outcome)[0]}")
+            cause = self._record.problems(plan, outcome)[0]
+            raise RunError(f"No client could list its labels. {cause}")
         model = self.coordinator.model or self._mean_of_peers(finished)
-        saved = SavedModel(self.config.model, self.experiment.task, model)
-        write_atomically(self.folder.model, saved.to_bytes())
+        write_atomically(self.folder.model, self._saved(model))
 
-    def _mean_of_peers(self, peers: Sequence[int]) -> Weights:
+    def _saved(self, model: Weights) -> bytes:
+        return SavedModel(self.experiment.network.name, self.experiment.task, model).to_bytes()
+
+    def _mean_of_peers(self, peers: Sequence[Update]) -> Weights:
         """Average the peers' final models by sample count, reading one file at a time."""
-        sizes = [len(self.experiment.federation.rows[peer]) for peer in peers]
-        files = (read_model(self.folder.peer_model(peer)) for peer in peers)
+        names = self.experiment.federation.names
+        sizes = [peer.samples or 1 for peer in peers]  # withheld under privacy
+        files = (read_model(self.folder.peer_model(names[peer.client])) for peer in peers)
         return average((saved.weights for saved in files if saved), sizes)

@@ -18,9 +18,12 @@ SHOWN_OF_A_KIND = 3
 
 def heading(experiment: Experiment) -> str:
     config = experiment.config
-    noise = "no noise" if config.noise == "none" else f"{config.noise} noise {config.noise_rate:g}"
+    if config.sites:
+        return f"{config.method} on {', '.join(config.site_names)}, topology {config.topology}"
+    noise = f"{config.noise} noise {config.noise_rate:g}"
     return (
-        f"{config.method} on {config.dataset}, {noise}, {config.clients} clients, "
+        f"{config.method} on {config.data_dir if config.dataset == 'files' else config.dataset}, "
+        f"{'no added noise' if config.noise == 'none' else noise}, {config.clients} clients, "
         f"topology {config.topology}, {config.engine} engine"
     )
 
@@ -54,7 +57,7 @@ def progress_bar(experiment: Experiment, quiet: bool) -> Iterator[Callable[[Line
             console.print(f"Warning: {warning}{more}", style="yellow")
 
     for warning in experiment.warnings():
-        warn(warning)
+        console.print(f"Warning: {warning}", style="yellow")
     columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn(), "left"
     with Progress(
         *columns, console=console, disable=quiet or not live, speed_estimate_period=3600
@@ -88,17 +91,28 @@ def describe_result(summary: Mapping[str, Any], folder: Path) -> str:
         accuracy += f", {share('accuracy_last_10')} over the last ten"
     if "accuracy_before_merge" in summary:
         accuracy += f"; {share('accuracy_before_merge')} before merging"
-    f1 = "n/a" if summary["f1_wrong"] is None else f"{summary['f1_wrong']:.3f}"
-    rows = {
-        "Test accuracy": accuracy,
-        "Wrong labels": f"{share('noise_rate')} of {summary['samples']:,}",
-        "Flagged": f"{share('flagged')}, with an F1 of {f1} on the wrong labels",
-        "Suggestions": f"{share('label_accuracy')} right",
-    }
+    rows = {"Test accuracy": "none was measured" if summary["accuracy"] is None else accuracy}
+    if summary["noise_rate"] is not None:
+        f1 = "n/a" if summary["f1_wrong"] is None else f"{summary['f1_wrong']:.3f}"
+        rows["Wrong labels"] = f"{share('noise_rate')} of {summary['samples']:,}"
+        rows["Flagged"] = f"{share('flagged')}, with an F1 of {f1} on the wrong labels"
+        rows["Suggestions"] = f"{share('label_accuracy')} right"
+    elif summary["samples"]:
+        rows["Flagged"] = f"{share('flagged')} of {summary['samples']:,} labels"
+    if summary.get("epsilon") is not None:
+        rows["Privacy"] = f"epsilon {summary['epsilon']:,.2f} at delta {summary['delta']:g}"
+    if names := summary.get("sites_never_contributed"):
+        rows["Never trained"] = ", ".join(names)
+    if names := summary.get("sites_missed_end"):
+        rows["Missed the end"] = f"{', '.join(names)}; start the server again once they are back"
     if summary["skipped_rounds"] or summary["client_failures"]:
         rows["Trouble"] = (
             f"{summary['skipped_rounds']} skipped rounds and {summary['client_failures']} failed "
             "client steps; see the warnings in rounds.jsonl and summary.json"
         )
-    rows |= {"Label lists": f"{folder / 'labels'}, most suspect first", "Run folder": str(folder)}
+    lists = "on each site's own disk" if "sites_missed_end" in summary else folder / "labels"
+    rows["Label lists"] = f"{lists}, most suspect first"
+    if (sheets := RunFolder(folder).sheets).exists():
+        rows["Pictures"] = str(sheets)
+    rows["Run folder"] = str(folder)
     return "\n".join(f"{name:<14} {value}" for name, value in rows.items())

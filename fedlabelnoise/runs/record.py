@@ -1,6 +1,7 @@
 """The record of a run while it lasts: a line a round."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple
 from functools import reduce
@@ -18,19 +19,11 @@ from fedlabelnoise.runs.summary import Ending, summarise
 from fedlabelnoise.strategies.coordinator import Outcome
 
 
-def problems(plan: Plan, outcome: Outcome) -> list[str]:
-    """Word each failure, then each warning, with its client and round."""
-    when = "the closing pass" if plan.closing else f"round {plan.round}"
-    updates = outcome.updates
-    failures = [f"Client {u.client} failed in {when}: {u.error}" for u in updates if u.error]
-    return failures + [f"Client {u.client} in {when}: {note}" for u in updates for note in u.notes]
-
-
 class Record:
     """Holds each round's line back until its accuracy is known.
 
-    Under gossip that is one exchange later: peers merge a round's models at the start of
-    the next, and scoring them then saves an exchange of its own.
+    Under gossip and in a deployment that is one exchange later: clients get a round's models
+    at the start of the next, and scoring them then saves an exchange of its own.
     """
 
     def __init__(
@@ -41,7 +34,9 @@ class Record:
         self._started = self._last = time.perf_counter()
         self._pending: Line | None = None
         self._final: Accuracy | None = None
-        self._written = self._failures = 0
+        self._written = self._failures = self._voted = 0
+        self._names = experiment.federation.names
+        self._releases: Counter[str] = Counter()
 
     def snapshot(self) -> Snapshot:
         return {
@@ -49,17 +44,28 @@ class Record:
             "pending": self._pending,
             "final": self._final and astuple(self._final),
             "failures": self._failures,
+            "releases": self._releases,
+            "voted": self._voted,
             "seconds": time.perf_counter() - self._started,
         }
 
     def restore(self, saved: Snapshot) -> None:
         self._written, self._pending = saved["written"], saved["pending"]
         self._final = saved["final"] and Accuracy(*map(tuple, saved["final"]))
-        self._failures = saved["failures"]
+        self._failures, self._releases = saved["failures"], Counter(saved.get("releases", {}))
+        self._voted = saved.get("voted", 0)
         self._started -= saved["seconds"]
 
-    def add(self, plan: Plan, outcome: Outcome, scores: Sequence[Scores]) -> None:
+    def problems(self, plan: Plan, outcome: Outcome) -> list[str]:
+        """Word each failure, then each warning, with its client and round."""
+        when = "the closing pass" if plan.closing else f"round {plan.round}"
+        updates = [(f"Client {self._names[u.client]}", u) for u in outcome.updates]
+        failures = [f"{who} failed in {when}: {u.error}" for who, u in updates if u.error]
+        return failures + [f"{who} in {when}: {note}" for who, u in updates for note in u.notes]
+
+    def add(self, plan: Plan, outcome: Outcome, scores: Mapping[int, Scores]) -> None:
         """Start a round's line."""
+        names, private = self._names, self._experiment.privacy is not None
         training = {each.client for each in plan.instructions if each.train}
         trained = [u for u in outcome.updates if u.client in training and not u.error]
         weighed = [(u.loss, u.kept) for u in trained if u.loss is not None and u.kept]
@@ -68,19 +74,23 @@ class Record:
             "round": plan.round,
             "seconds": None,
             "clients": len(trained),
-            "kept": sum(update.kept for update in trained),
+            "kept": None if private else sum(update.kept for update in trained),
             "loss": fmean(*zip(*weighed, strict=True)) if weighed else None,
-            "kept_by_client": {str(update.client): update.kept for update in trained},
-            "bytes_sent": {str(client): n * self._model_bytes for client, n in copies},
+            "kept_by_client": {names[u.client]: None if private else u.kept for u in trained},
+            "bytes_sent": {names[client]: n * self._model_bytes for client, n in copies},
         }
         optional = {
             "virtual_time": outcome.virtual_time,
-            "vote": _vote(scores),
+            "vote": _vote(list(scores.values())),
             "skipped": outcome.skipped,
-            "warnings": problems(plan, outcome),
-            "values": {str(u.client): dict(u.values) for u in outcome.updates if u.values},
+            "warnings": self.problems(plan, outcome),
+            "values": {names[u.client]: dict(u.values) for u in outcome.updates if u.values},
         }
         self._pending = line | {key: value for key, value in optional.items() if value}
+        if private:  # a reply that came too late has left its site all the same
+            self._releases.update(names[client] for client in training)
+            self._count_releases(scores)
+        self._voted += _voted(outcome)
         self._failures += sum(update.error is not None for update in outcome.updates)
 
     def complete_previous(self, scores: Sequence[Scores]) -> None:
@@ -105,16 +115,27 @@ class Record:
 
     def close(self, plan: Plan, outcome: Outcome, scores: Mapping[int, Scores]) -> None:
         """Write `summary.json`, from the closing pass."""
-        assert self._final is not None  # the last round is always evaluated
+        self._count_releases(scores)
         ending = Ending(
             accuracy=self._final,
-            detections={client: s.detection for client, s in scores.items() if s.detection},
+            scores={self._names[client]: own for client, own in scores.items()},
+            absent=[self._names[update.client] for update in outcome.updates if update.error],
+            releases=max(self._releases.values(), default=0),
             vote=_vote(list(scores.values())),
-            problems=problems(plan, outcome),
+            unvoted=len(self._names) - self._voted - _voted(outcome),
+            problems=self.problems(plan, outcome),
             failures=self._failures + sum(update.error is not None for update in outcome.updates),
             seconds=time.perf_counter() - self._started,
         )
         self._folder.write_summary(summarise(self._experiment, self._folder.read_rounds(), ending))
+
+    def _count_releases(self, scores: Mapping[int, Scores]) -> None:
+        """Take a site's own count where it is higher, as it is after repeated rounds."""
+        self._releases |= Counter({self._names[c]: own.releases for c, own in scores.items()})
+
+
+def _voted(outcome: Outcome) -> int:
+    return sum(update.voters > 0 for update in outcome.updates if not update.error)
 
 
 def _vote(scores: Sequence[Scores]) -> dict[str, float] | None:

@@ -8,11 +8,13 @@ from fedlabelnoise.config import RunConfig
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.files import remove_partial_writes
 from fedlabelnoise.runs import checkpoint
+from fedlabelnoise.runs.federation import Federation
 from fedlabelnoise.runs.folder import RunFolder, stored_keys
-from fedlabelnoise.runs.label_lists import is_edited
+from fedlabelnoise.runs.label_lists import LabelList
 
 MACHINE_KEYS = ("engine", "hosts", "threads", "gpus", "device", "ray-address", "round-timeout")
-CHANGEABLE = ("rounds", "data-dir", *MACHINE_KEYS)
+PLACE_KEYS = ("data-dir", "schema", "reviewed-labels", "cache-dir", "weights-dir")
+CHANGEABLE = ("rounds", *PLACE_KEYS, *MACHINE_KEYS, "min-replies", "round-retries")
 
 
 def last_checkpoint(folder: RunFolder) -> Snapshot | None:
@@ -24,7 +26,9 @@ def last_checkpoint(folder: RunFolder) -> Snapshot | None:
     return None
 
 
-def check(folder: RunFolder, config: RunConfig, digests: Mapping[str, str]) -> None:
+def check(
+    folder: RunFolder, config: RunConfig, federation: Federation, digests: Mapping[str, str]
+) -> None:
     """Refuse to go on if the result would not be that of one unbroken run."""
     if (saved := last_checkpoint(folder)) is None:
         return
@@ -43,16 +47,17 @@ def check(folder: RunFolder, config: RunConfig, digests: Mapping[str, str]) -> N
     written = folder.rounds.stat().st_size if folder.rounds.exists() else 0
     if written < saved["record"]["written"]:
         raise InputError(f"Cannot resume {folder.path}: {folder.rounds.name} has lost lines.")
-    if not is_finished(folder, config):
-        for path in filter(is_edited, map(folder.label_list, range(config.clients))):
+    for client, name in enumerate(() if is_finished(folder, config) else federation.names):
+        if LabelList(path := folder.label_list(name), federation, client).is_edited():
             raise InputError(
                 f"{path} has been reviewed, and going on would replace it. Move it elsewhere first."
             )
 
 
 def is_finished(folder: RunFolder, config: RunConfig) -> bool:
-    """Say whether the folder already holds the result of all of `config`'s rounds."""
-    return folder.summary.exists() and folder.read_summary()["rounds"] >= config.rounds
+    """Say whether the folder already holds the result of all rounds, and every site has it too."""
+    summary = folder.read_summary() if folder.summary.exists() else {}
+    return summary.get("rounds", 0) >= config.rounds and not summary.get("sites_missed_end")
 
 
 def rewind(folder: RunFolder, config: RunConfig) -> Snapshot | None:

@@ -1,9 +1,7 @@
-"""The simulation's examiner: the one holder of test data and true labels during a run."""
+"""The examiner: the one holder of test data and true labels during a run."""
 
 from dataclasses import dataclass
 from functools import cached_property
-
-from torch import Tensor
 
 from fedlabelnoise.arrays import Weights
 from fedlabelnoise.clients.messages import Update
@@ -12,6 +10,7 @@ from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.evaluation.detection import Detection
 from fedlabelnoise.evaluation.votes import VoteScore
+from fedlabelnoise.models.inputs import Inputs, standardised
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.runs.federation import Federation
 
@@ -24,6 +23,17 @@ class Scores:
     after_merge: Accuracy | None = None
     vote: VoteScore | None = None
     detection: Detection | None = None
+    releases: int = 0
+    """Under privacy, the updates that a site has sent in this run, by its own log."""
+
+    def totals(self) -> "Scores":
+        """Leave out the counts by class, which would show a site's mix of labels."""
+        return Scores(
+            before_merge=self.before_merge and self.before_merge.totals(),
+            after_merge=self.after_merge and self.after_merge.totals(),
+            vote=self.vote,
+            detection=self.detection and self.detection.totals(),
+        )
 
 
 @dataclass(frozen=True)
@@ -45,21 +55,23 @@ class Examiner:
     network: Network
 
     @cached_property
-    def _test_inputs(self) -> Tensor:
+    def _test_inputs(self) -> Inputs:
         dataset = self.federation.dataset
-        return self.network.tensor(dataset.task.inputs(dataset.test.x))
+        assert dataset.test
+        return standardised(dataset.test.x, dataset.task, self.network.device)
 
-    def accuracy(self, weights: Weights) -> Accuracy:
+    def accuracy(self, weights: Weights) -> Accuracy | None:
+        if (test := self.federation.dataset.test) is None:
+            return None
         predicted = self.network.outputs(weights, self._test_inputs).probs.argmax(axis=1)
-        return Accuracy.of(predicted, self.federation.dataset.test.y, self.network.classes)
+        return Accuracy.of(predicted, test.y, self.network.classes)
 
     def detection(self, client: int, verdict: Verdict) -> Detection:
-        given = self.federation.split.given[self.federation.rows[client]]
+        given = self.federation.given[self.federation.rows[client]]
         true = self.federation.true_labels(client)
         return Detection.of(verdict, given, true, self.network.classes)
 
     def vote(self, client: int, verdict: Verdict) -> VoteScore | None:
-        if verdict.ballots is None:
+        if verdict.ballots is None or ((true := self.federation.true_labels(client)) < 0).any():
             return None
-        true = self.federation.true_labels(client)
         return VoteScore.of(verdict.ballots, verdict.suggested, true, self.network.classes)

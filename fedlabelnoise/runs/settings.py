@@ -1,76 +1,26 @@
-"""From what the user wrote, in YAML, in `--set` or in Python, to a resolved `RunConfig`."""
+"""From the keys that the user set to a resolved `RunConfig`."""
 
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from fedlabelnoise.config import RunConfig, parse, spell
+from fedlabelnoise.config import RunConfig, choices, parse
 from fedlabelnoise.data.catalog import DATASETS
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.architectures import ARCHITECTURES
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.overlay import topology
 from fedlabelnoise.strategies import registry
 
-MAX_YAML_BYTES = 2**20
 CLIENTS_A_ROUND = 10
 GOSSIP_PEERS = 10
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Read flat `key: value` lines.
-
-    Values stay text until `RunConfig` converts them, so YAML's guesses (`1e-3` is text,
-    `010` is eight, `no` is false) never come into it.
-    """
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_YAML_BYTES + 1)
-        if len(content) > MAX_YAML_BYTES:
-            raise InputError(f"{path} is larger than the 1 MiB of a settings file.")
-        root = yaml.compose(content, yaml.SafeLoader)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise InputError(f"{path} is not valid YAML: {cause}") from None
-    if root is None:
-        raise InputError(f"{path} is empty. To run with the defaults, give no file.")
-    if not isinstance(root, yaml.MappingNode):
-        raise InputError(f"{path} must hold one `key: value` a line, with a space after the colon.")
-    settings: dict[str, Any] = {}
-    for name, node in root.value:
-        try:
-            key = spell(_text(name))
-            if key in settings:
-                raise InputError(f"{key} is set twice.")
-            if key == "options" and isinstance(node, yaml.MappingNode):
-                settings[key] = ",".join(f"{_text(k)}={_text(v)}" for k, v in node.value)
-            else:
-                settings[key] = _text(node)
-        except InputError as error:
-            raise InputError(f"{path}, line {name.start_mark.line + 1}: {error}") from None
-    return settings
-
-
-def _text(node: yaml.Node) -> str | None:
-    if not isinstance(node, yaml.ScalarNode):
-        raise InputError("Expected one value, not a list or a group of keys.")
-    return None if node.tag.endswith(":null") and node.value else str(node.value)
-
-
-def read_assignments(assignments: Iterable[str]) -> dict[str, str]:
-    """Read `KEY=VALUE` pairs. The last one wins; quotes as in `--run-config` are optional."""
-    settings = {}
-    for assignment in assignments:
-        key, equals, value = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise InputError(f"Expected KEY=VALUE, but found {assignment!r}.")
-        quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-        settings[spell(key)] = value[1:-1] if quoted else value
-    return settings
+MAX_SITES = 1_000
+_PATH_KEYS = ("data-dir", "out", "schema", "reviewed-labels", "cache-dir", "weights-dir")
+_SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
+_SIMULATED = ("timing", "offline-rate", "message-loss", "noise-rate", "train-samples")
+_EACH_SITES_OWN = ("data-dir", "reviewed-labels")
 
 
 def resolve(settings: Mapping[str, Any]) -> RunConfig:
@@ -80,17 +30,19 @@ def resolve(settings: Mapping[str, Any]) -> RunConfig:
     """
     first = parse(settings)
     given = first.model_dump(by_alias=True, exclude_unset=True)
+    if first.sites:
+        given = _deployed(first, given)
     if first.data_dir and "dataset" not in given:
-        raise InputError(f"data-dir is set, so set dataset too: {', '.join(DATASETS)}.")
+        raise InputError(f"data-dir is set, so set dataset too: {', '.join(choices('dataset'))}.")
     given["method"] = registry.canonical(first.method)
     if "model" in given:
-        given["model"] = registry.canonical(first.model)
+        given["model"] = _model(first.model)
     if "topology" in given:
         name = first.topology.lower()
         given["topology"] = name if name in topology.NAMES else _absolute(first.topology, True)
     if is_file(first.p_model):
         given["p-model"] = _absolute(first.p_model)
-    given |= {key: _absolute(given[key]) for key in ("data-dir", "out") if key in given}
+    given |= {key: _absolute(given[key]) for key in _PATH_KEYS if key in given}
     # A recipe is made from the settings, and in turn names their default topology.
     draft = _with_defaults(given)
     return _with_defaults({"topology": registry.build(draft).topology} | given)
@@ -99,15 +51,57 @@ def resolve(settings: Mapping[str, Any]) -> RunConfig:
 def _with_defaults(given: dict[str, Any]) -> RunConfig:
     config = parse(given)
     gossip = config.topology != topology.STAR
-    known = {**DATASETS[config.dataset].defaults, **({"clients": GOSSIP_PEERS} if gossip else {})}
-    config = parse(known | given)
+    if config.dataset == "files":
+        known = {"rounds": 30, "noise": "symmetric" if given.get("noise-rate") else "none"}
+    else:
+        known = {**DATASETS[config.dataset].defaults}
+    config = parse(known | ({"clients": GOSSIP_PEERS} if gossip else {}) | given)
+    everyone = gossip or config.sites
     derived = {
-        "fraction": 1.0 if gossip else min(1.0, CLIENTS_A_ROUND / config.clients),
+        "clients": config.clients,
+        "fraction": 1.0 if everyone else min(1.0, CLIENTS_A_ROUND / config.clients),
         "warmup-rounds": min(math.ceil(config.rounds / 6), config.rounds - 1),
         "correction-round": max(1, config.rounds // 2),
         "noise-rate": {"none": 0.0, "symmetric": 0.5}.get(config.noise, 0.3),
     }
+    if config.sites:
+        asked = config.clients if gossip else max(1, round(config.fraction * config.clients))
+        derived |= {"min-replies": asked // 2 + 1, "round-timeout": 600}
     return parse(known | derived | given)
+
+
+def _deployed(config: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
+    """Refuse what only a simulation can do. The server has no data, only the sites' names."""
+    names = config.site_names
+    for name in names:
+        if not _SITE_NAME.fullmatch(name):
+            raise InputError(f"A site's name is letters, digits, - and _; {name!r} is not.")
+    if not 1 <= len({name.lower() for name in names}) == len(names) <= MAX_SITES:
+        raise InputError(f"A deployment needs from 1 to {MAX_SITES:,} sites, with distinct names.")
+    if config.min_replies > len(names):
+        raise InputError(f"min-replies={config.min_replies} is more than the {len(names)} sites.")
+    given = {"dataset": "files", "noise": "none", "noise-rate": 0} | given
+    needed = RunConfig().as_keys() | {"dataset": "files", "noise": "none", "noise-rate": 0}
+    for key in ("dataset", "noise", "engine", *_SIMULATED):
+        if given.get(key, needed[key]) != needed[key]:
+            raise InputError(f"{key}={given[key]} is for simulations; a deployment cannot use it.")
+    for key in given.keys() & _EACH_SITES_OWN:
+        raise InputError(f"The server has no data. Each site sets {key} in its own settings.")
+    if not config.schema_:
+        raise InputError(
+            "A deployment needs a schema, so that all sites agree on classes and inputs. Write "
+            "one at a site with `fedlabelnoise schema`, and set the key schema to it."
+        )
+    return given | {"clients": len(names), "sites": ",".join(names)}
+
+
+def _model(model: str) -> str:
+    """Spell a built-in's name. A module in the current folder is recorded as its file."""
+    if registry.canonical(model) in ARCHITECTURES:
+        return registry.canonical(model)
+    place, _, function = model.rpartition(":")
+    file = place if place.endswith(".py") else f"{place}.py"
+    return f"{_absolute(file)}:{function}" if place == file or Path(file).is_file() else model
 
 
 def _absolute(path: str, only_if_file: bool = False) -> str:

@@ -13,32 +13,42 @@ from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.evaluation.detection import Detection
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import FORMAT, Line
+from fedlabelnoise.runs.scoring import Scores
 from fedlabelnoise.version import __version__
 
 _USED = ("round", "clients", "accuracy", "accuracy_before_merge", "vote", "skipped")
+_NO_DETECTION = Detection(0, 0, 0, 0, 0, (0,), (0,))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ending:
     """What the summary needs beyond `rounds.jsonl`."""
 
-    accuracy: Accuracy
-    detections: Mapping[int, Detection]
+    accuracy: Accuracy | None
+    scores: Mapping[str, Scores]
+    """Each client's, from the closing pass."""
+    absent: Sequence[str]
+    """The clients that failed in it."""
     vote: Mapping[str, float] | None
     """A vote in the closing pass, by clients that had missed theirs."""
+    unvoted: int
     problems: Sequence[str]
     failures: int
+    releases: int
+    """Under privacy, the most updates that one client has sent."""
     seconds: float
 
 
 def summarise(experiment: Experiment, rounds: Iterable[Line], ending: Ending) -> dict[str, Any]:
     """Build the summary. `docs/run-folder.md` explains each field."""
-    config, names = experiment.config, experiment.task.class_names
-    lines = [{key: line.get(key) for key in _USED} for line in rounds]
+    config, names, privacy = experiment.config, experiment.task.class_names, experiment.privacy
+    lines, trained = [], set()
+    for line in rounds:
+        lines.append({key: line.get(key) for key in _USED})
+        trained.update(line["kept_by_client"])
     closing: Line = {"round": config.rounds + 1, "vote": ending.vote}
     votes = [{"round": line["round"], **line["vote"]} for line in (*lines, closing) if line["vote"]]
-    doubts = _doubts(experiment, lines, votes, ending.accuracy)
-    detection = reduce(add, ending.detections.values())
+    detections = {client: own.detection for client, own in ending.scores.items() if own.detection}
     libraries = {name: version(name) for name in ("torch", "numpy", "flwr")}
     summary = {
         "format": FORMAT,
@@ -46,47 +56,64 @@ def summarise(experiment: Experiment, rounds: Iterable[Line], ending: Ending) ->
         "rounds": config.rounds,
         "seconds": round(ending.seconds, 3),
         "versions": {"fedlabelnoise": __version__, "python": platform.python_version()} | libraries,
-        "accuracy": ending.accuracy.overall,
-        "accuracy_before_merge": lines[-1]["accuracy_before_merge"],
+        **accuracy_figures(ending.accuracy, names),
         **_over_rounds(lines),
-        "balanced_accuracy": ending.accuracy.balanced,
-        "recall_by_class": dict(zip(names, ending.accuracy.recall, strict=True)),
         "skipped_rounds": sum(line["skipped"] is not None for line in lines),
         "client_failures": ending.failures,
-        "warnings": [*experiment.warnings(), *doubts, *ending.problems],
-        **detection.figures(),
-        "flags_by_class": dict(zip(names, detection.flag_rates, strict=True)),
+        "warnings": [*experiment.warnings(), *_doubts(experiment, lines, ending), *ending.problems],
+        **detection_figures(list(detections.values()), names),
         "votes": votes,
-        "per_client": {str(client): own.figures() for client, own in ending.detections.items()},
+        "per_client": {client: own.figures() for client, own in detections.items()},
     }
-    if not experiment.topology:
-        del summary["accuracy_before_merge"]
+    if experiment.topology:
+        summary["accuracy_before_merge"] = lines[-1]["accuracy_before_merge"]
+    if privacy:
+        summary |= {"epsilon": privacy.epsilon(ending.releases), "delta": privacy.delta}
+    if config.sites:
+        scored = {site: own.after_merge for site, own in ending.scores.items()}
+        summary["accuracy_by_site"] = {site: own and own.overall for site, own in scored.items()}
+        summary["sites_never_contributed"] = [s for s in config.site_names if s not in trained]
+        summary["sites_missed_end"] = list(ending.absent)
     return summary
+
+
+def accuracy_figures(accuracy: Accuracy | None, names: Sequence[str]) -> dict[str, Any]:
+    """There are none without a test set, and none by class from a deployment's sites."""
+    by_class = accuracy if accuracy and len(accuracy.total) == len(names) else None
+    return {
+        "accuracy": accuracy and accuracy.overall,
+        "balanced_accuracy": by_class and by_class.balanced,
+        "recall_by_class": by_class and dict(zip(names, by_class.recall, strict=True)),
+    }
+
+
+def detection_figures(detections: Sequence[Detection], names: Sequence[str]) -> dict[str, Any]:
+    pooled = reduce(add, detections or [_NO_DETECTION])
+    rates = pooled.flag_rates
+    by_class = dict(zip(names, rates, strict=True)) if len(rates) == len(names) else None
+    return {**pooled.figures(), "flags_by_class": by_class}
 
 
 def _over_rounds(lines: Sequence[Line]) -> dict[str, Any]:
     evaluated = [line for line in lines if line["accuracy"] is not None]
-    best = max(evaluated, key=lambda line: line["accuracy"])
+    best = max(evaluated, key=lambda line: line["accuracy"], default={})
     last_10 = [line["accuracy"] for line in lines[-10:] if line["accuracy"] is not None]
     return {
         "accuracy_last_10": fmean(last_10) if len(last_10) == 10 else None,
-        "accuracy_best": best["accuracy"],
-        "accuracy_best_round": best["round"],
+        "accuracy_best": best.get("accuracy"),
+        "accuracy_best_round": best.get("round"),
         "accuracy_best_chosen_on": "test data",
     }
 
 
-def _doubts(
-    experiment: Experiment, lines: Sequence[Line], votes: Sequence[Line], accuracy: Accuracy
-) -> list[str]:
+def _doubts(experiment: Experiment, lines: Sequence[Line], ending: Ending) -> list[str]:
     """Name the ways in which a run can finish without having done its work."""
-    config, found = experiment.config, []
-    if sum(map(bool, accuracy.right)) <= 1:
+    config, accuracy, found = experiment.config, ending.accuracy, []
+    if accuracy and sum(map(bool, accuracy.right)) <= 1 < sum(map(bool, accuracy.total)):
         found.append("The final model gets only one class right. Try a lower lr or more rounds.")
     last_step = max((line["round"] for line in lines if line["clients"]), default=0)
     if config.timing == "async" and config.rounds - last_step > config.speed_spread:
         found.append(f"No peer trained after round {last_step}. Lower wait-limit.")
-    unvoted = config.clients - sum(vote["clients"] for vote in votes)
-    if unvoted > 0 and "voters" in experiment.recipe.p_model.gives:
-        found.append(f"{unvoted} of the clients had no voter, and kept their given labels.")
+    if ending.unvoted > 0 and "voters" in experiment.recipe.p_model.gives:
+        found.append(f"{ending.unvoted} of the clients had no voter, and kept their given labels.")
     return found

@@ -5,6 +5,7 @@ from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay import topology as topologies
 from fedlabelnoise.overlay.topology import STAR, Topology
+from fedlabelnoise.strategies.merges import by_clean_count, equally
 from fedlabelnoise.strategies.recipe import Recipe
 from fedlabelnoise.strategies.rules import FedAdam, FedAvg, Rule, TrimmedMean
 
@@ -43,6 +44,17 @@ def topology_for(config: RunConfig, recipe: Recipe) -> Topology | None:
             f"There, use method={recipe.counterpart}."
         )
     return topology
+
+
+def check_private(config: RunConfig, recipe: Recipe) -> None:
+    """Refuse a method that would let something of the data past the clipping and the noise."""
+    if recipe.sends:
+        leak = f"sends {recipe.sends[0]}"
+    elif config.topology != STAR and recipe.merge not in (by_clean_count, equally):
+        leak = "picks the models to merge by its own data"
+    else:
+        return
+    raise InputError(f"dp-noise cannot cover method={config.method}, as it {leak}.")
 
 
 def _refuse_gossip_conditions(config: RunConfig) -> None:

@@ -52,7 +52,7 @@ def fedknn_pretrain(
     """FedDual I: kNN filter on a frozen pretrained network."""
     return Recipe(
         denoiser=Knn(config.knn_k),
-        p_model=Frozen(config.p_model, size),
+        p_model=Frozen(config.p_model, size, config.weights_dir),
         planner=Planner(warms_up=False),
     )
 

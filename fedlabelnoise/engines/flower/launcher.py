@@ -27,8 +27,17 @@ POLL_SECONDS = 0.1
 # Ray puts Unix sockets some 65 characters below this folder, and their paths end at 107.
 MAX_TEMP_PATH = 20
 
+Prepare = Callable[[Path, RunConfig], Sandbox]
+"""From a temporary home folder to what is started in it."""
 
-def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
+
+def _simulation(home: Path, config: RunConfig) -> Sandbox:
+    return Sandbox.prepare(home, config, os.environ)
+
+
+def execute(
+    experiment: Experiment, on_round: Callable[[Line], None], prepare: Prepare = _simulation
+) -> None:
     """Run to the end on Flower. However this returns, no process that it started is left."""
     resources = size(experiment, Machine.here())
     config = experiment.settled(**resources).config
@@ -44,12 +53,14 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
                 rewind(folder, config)
         else:
             folder.check_free()
-        _run(config, folder, on_round)
+        _run(config, folder, on_round, prepare)
 
 
-def _run(config: RunConfig, folder: RunFolder, on_round: Callable[[Line], None]) -> None:
+def _run(
+    config: RunConfig, folder: RunFolder, on_round: Callable[[Line], None], prepare: Prepare
+) -> None:
     offset, ended = folder.rounds.stat().st_size if folder.rounds.exists() else 0, False
-    with _private_superlink(config, folder.log) as keeper:
+    with _private_superlink(config, folder.log, prepare) as keeper:
         while not ended:
             time.sleep(POLL_SECONDS)
             ended = folder.summary.exists() or folder.error.exists() or keeper.poll() is not None
@@ -70,10 +81,12 @@ def _check_cluster(address: str) -> None:
 
 
 @contextmanager
-def _private_superlink(config: RunConfig, log: Path) -> Iterator[subprocess.Popen[bytes]]:
+def _private_superlink(
+    config: RunConfig, log: Path, prepare: Prepare
+) -> Iterator[subprocess.Popen[bytes]]:
     temp = tempfile.gettempdir()
     home = Path(tempfile.mkdtemp(prefix="fln-", dir=temp if len(temp) <= MAX_TEMP_PATH else "/tmp"))
-    sandbox = Sandbox.prepare(home, config, os.environ)
+    sandbox = prepare(home, config)
     command = [sys.executable, "-m", "fedlabelnoise.engines.flower.keeper", str(home)]
     command += [str(sandbox.port), json.dumps(sandbox.superlink), json.dumps(sandbox.submit)]
     with log.open("ab") as output:

@@ -1,7 +1,7 @@
 """Plans and replies as Flower records: weights as `ArrayRecord`s, all else as JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, with_config
 from fedlabelnoise.arrays import Weights
 from fedlabelnoise.clients.messages import Instruction, Plan
 from fedlabelnoise.config import RunConfig
+from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.errors import RunError
 from fedlabelnoise.runs.scoring import Reply
 
@@ -25,6 +26,8 @@ class Briefing:
     fingerprint: str
     mailboxes: int
     """How many mailbox actors there are; 0 under a server."""
+    schema: Schema | None = field(default=None, compare=False)
+    """In a deployment, how each site is to read its files."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,17 @@ def pack_replies(replies: Sequence[Reply]) -> RecordDict:
     updates = [reply.update for reply in replies]
     models = {f"{u.client}/{name}": model for u in updates for name, model in u.models.items()}
     return pack(_Answer(tuple(_with_models(reply, {}) for reply in replies)), models)
+
+
+def reply_as_json(reply: Reply) -> Any:
+    """Give all that a reply holds beside its weights, as it travels."""
+    answer = _Answer((_with_models(reply, {}),))
+    return _ADAPTERS[_Answer].dump_python(answer, mode="json")["replies"][0]
+
+
+def reply_from_json(body: Any) -> Reply:
+    reply: Reply = _ADAPTERS[_Answer].validate_python({"replies": [body]}).replies[0]
+    return reply
 
 
 def pack_failure(cause: str) -> RecordDict:

@@ -71,15 +71,14 @@ class CleanCountStrategy(Strategy):
         Flower's loop has no closing pass, and waits for every reply even after a failure.
         """
         self.summary()
-        result, config = Result(), self._run.config
         for round in self._run.exchanges:
-            messages = self.configure_train(round, result.arrays, ConfigRecord(), grid)
-            when = "in the closing pass" if self._plan.closing else f"in round {round}"
-            replies = exchange(grid, messages, when, config.round_timeout)
-            arrays, metrics = self.aggregate_train(round, replies)
-            result.arrays = arrays or result.arrays
-            result.train_metrics_clientapp[round] = metrics or MetricRecord()
-        return result
+            self._play(round, grid)
+        return Result(records.to_record(self._run.coordinator.model or {}))
+
+    def _play(self, round: int, grid: Grid) -> None:
+        messages = self.configure_train(round, ArrayRecord(), ConfigRecord(), grid)
+        when = "in the closing pass" if self._plan.closing else f"in round {round}"
+        self.aggregate_train(round, exchange(grid, messages, when, self._run.config.round_timeout))
 
     def _deal(self, instructions: Sequence[Instruction]) -> list[list[Instruction]]:
         """Even out the hosts' samples: the largest client goes to the least loaded host."""

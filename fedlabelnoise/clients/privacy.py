@@ -1,0 +1,53 @@
+"""Local differential privacy for a client's whole data set: clip its update, then add noise."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fedlabelnoise.arrays import Weights
+from fedlabelnoise.clients.messages import GLOBAL, Update
+
+_LEAST_VARIANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """Sends w_0 + d * min(1, clip / |d|) + N(0, (noise * clip)^2), with d = w - w_0.
+
+    w_0 is the model that the client started from, which its data has not touched. Two data
+    sets' clipped steps differ by at most 2 * clip, whatever filter or training made them.
+    """
+
+    clip: float
+    noise: float
+    delta: float
+
+    def protect(self, update: Update, start: Weights) -> Update:
+        """Leave nothing in an update that depends on the data, but for the noised model."""
+        bare = Update(client=update.client, voters=update.voters, saved_state=update.saved_state)
+        if not update.models:
+            return bare
+        return replace(bare, kept=1, models={GLOBAL: self._noised(update.models[GLOBAL], start)})
+
+    def epsilon(self, releases: int) -> float:
+        """Account for that many updates. They compose to one Gaussian mechanism."""
+        from dp_accounting.gaussian_mechanism import get_epsilon_gaussian
+
+        if not releases:
+            return 0.0
+        return float(get_epsilon_gaussian(self.noise / 2 / math.sqrt(releases), self.delta))
+
+    def _noised(self, trained: Weights, start: Weights) -> Weights:
+        """Integers, such as BatchNorm's count of batches, go back as they came."""
+        floats = [name for name, array in start.items() if array.dtype.kind == "f"]
+        steps = {name: trained[name].astype(np.float64) - start[name] for name in floats}
+        length = math.sqrt(sum(np.square(step).sum() for step in steps.values()))
+        shrink, result = self.clip / max(length, self.clip), dict(start)
+        rng = np.random.default_rng()  # the system's entropy: the server knows the seed
+        for name, step in steps.items():
+            value = start[name] + shrink * step + rng.normal(0, self.noise * self.clip, step.shape)
+            if name.endswith("running_var"):
+                value = np.maximum(value, _LEAST_VARIANCE)
+            result[name] = np.asarray(value, start[name].dtype)
+        return result

@@ -1,0 +1,27 @@
+"""The limits on users' data. `docs/own-data.md` states them."""
+
+from fedlabelnoise.errors import InputError
+
+SAMPLES = 5_000_000
+COLUMNS = 20_000
+CELLS = 100_000_000
+TABLE_BYTES = 4 * 2**30
+WORKBOOK_BYTES = 2**30
+ARRAY_BYTES = 8 * 2**30
+ENCODED_VALUES = 400_000_000
+CLASSES = 2_000
+NEIGHBOUR_SAMPLES = 250_000
+"""In one client, for a method that compares every sample's features with every other's."""
+CLIENT_SCORES = 100_000_000
+"""One client's samples times the classes."""
+
+
+def check(count: int, limit: int, unit: str, what: object, advice: str = "") -> None:
+    if count > limit:
+        raise InputError(f"{what} has {count:,} {unit}; the limit is {limit:,}. {advice}".strip())
+
+
+def check_table(rows: int, columns: int, what: object) -> None:
+    check(rows, SAMPLES, "rows", what)
+    check(columns, COLUMNS, "columns", what)
+    check(rows * columns, CELLS, "cells", what)

@@ -1,0 +1,55 @@
+"""The schema: what all sites and `predict` agree on, without seeing each other's data."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column:
+    """How a table's column becomes inputs."""
+
+    type: Literal["number", "category", "ignore"]
+    center: float = 0.0
+    scale: float = 1.0
+    mark_empty: bool = False
+    """Add an input that is 1 where the number is missing."""
+    values: tuple[str, ...] = ()
+    """The categories. Each gets one input."""
+
+    @property
+    def width(self) -> int:
+        return {"number": 1 + self.mark_empty, "category": len(self.values)}.get(self.type, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Images:
+    """The form that every image is brought to."""
+
+    channels: int = 3
+    height: int = 64
+    width: int = 64
+    mean: float = 0.5
+    std: float = 0.25
+    """Of pixels from 0 to 1."""
+    black: float = 0.0
+    white: float = 1.0
+    """Their values in an array that does not hold bytes."""
+    from_arrays: bool = False
+    """Arrays may be scaled in any way, so by default no pretrained network is used on them."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.height, self.width
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema:
+    """It describes either `columns` or `images`."""
+
+    classes: tuple[str, ...]
+    columns: dict[str, Column] = field(default_factory=dict)
+    images: Images | None = None
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns.values())

@@ -1,0 +1,105 @@
+"""`schema.yaml`: write a schema for the user to edit, and read it back."""
+
+import math
+from collections import Counter
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from fedlabelnoise.data import limits
+from fedlabelnoise.data.schema import Column, Images, Schema
+from fedlabelnoise.data.spelling import fold_heading, shown
+from fedlabelnoise.errors import InputError, unknown
+from fedlabelnoise.yaml_files import compose, plain
+
+FORMAT = 1
+MAX_BYTES = 4 * 2**20
+MAX_SIDE = 4_096
+
+_HEAD = "# The classes and inputs that all sites share. It is yours to edit.\n"
+_COLUMN_HELP = """\
+# A column's type is one of
+#   number     becomes (value - center) / scale; mark-empty adds an input for empty cells
+#   category   one input for each of its values
+#   ignore     not used
+"""
+_KEYS_BY_TYPE = {"number": ("center", "scale", "mark_empty"), "category": ("values",), "ignore": ()}
+
+
+def as_yaml(schema: Schema) -> bytes:
+    content: dict[str, Any] = {"format": FORMAT, "classes": schema.classes}
+    if schema.images:
+        content["images"] = {k.replace("_", "-"): v for k, v in asdict(schema.images).items()}
+    else:
+        content["columns"] = {
+            name: {k.replace("_", "-"): getattr(c, k) for k in ("type", *_KEYS_BY_TYPE[c.type])}
+            for name, c in schema.columns.items()
+        }
+    body = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    return (_HEAD + ("" if schema.images else _COLUMN_HELP) + body).encode()
+
+
+def read_schema(path: Path) -> Schema:
+    """Read it. Names stay text, so that a class may be called `007` or `no`."""
+    root = compose(path, MAX_BYTES)
+    try:
+        content = _keyed(root and plain(root), Schema, "format")
+        if (version := content.pop("format", "1")) != str(FORMAT):
+            raise InputError(f"its format is {version}; this release reads format {FORMAT}.")
+        if "images" in content:
+            content["images"] = _keyed(content["images"], Images)
+        if isinstance(columns := content.get("columns"), dict):
+            content["columns"] = {name: _column(spec) for name, spec in columns.items()}
+        return _checked(TypeAdapter(Schema).validate_python(content))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _keyed(content: Any, kind: type, *extra: str) -> dict[str, Any]:
+    known = [*(field.name for field in fields(kind)), *extra]
+    if not isinstance(content, dict):
+        raise InputError(f"expected the keys {', '.join(known)}.")
+    for key in content:
+        if fold_heading(key) not in known:
+            raise unknown("key", key, (name.replace("_", "-") for name in known))
+    return {fold_heading(key): value for key, value in content.items()}
+
+
+def _column(spec: Any) -> dict[str, Any]:
+    keys = _keyed({"type": spec} if isinstance(spec, str) else spec, Column)
+    return keys | {"type": str(keys.get("type")).lower()}
+
+
+def _checked(schema: Schema) -> Schema:
+    if len(schema.classes) < 2:
+        raise InputError("it needs at least two classes.")
+    limits.check(len(schema.classes), limits.CLASSES, "classes", "it")
+    _distinct(schema.classes, "classes")
+    _distinct(tuple(map(fold_heading, schema.columns)), "columns")
+    if bool(schema.images) == bool(schema.width):
+        raise InputError("it needs either `images`, or `columns` of which one is in use.")
+    for name, column in schema.columns.items():
+        _distinct(column.values, f"the values of {shown(name)}")
+        if column.type == "category" and not column.values:
+            raise InputError(f"the category {shown(name)} needs its `values: [...]`.")
+        if not (0 < column.scale < math.inf and math.isfinite(column.center)):
+            raise InputError(f"{shown(name)} needs a finite center and a positive scale.")
+    if images := schema.images:
+        if not all(1 <= side <= MAX_SIDE for side in images.shape):
+            raise InputError(f"channels, height and width must lie between 1 and {MAX_SIDE}.")
+        finite = all(map(math.isfinite, asdict(images).values()))
+        if not (finite and images.std > 0 and images.black < images.white):
+            raise InputError("images need a positive std, and black below white.")
+    return schema
+
+
+def _distinct(names: tuple[str, ...], what: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1 or not name:
+            raise InputError(f"{what} list {f'{shown(name)} twice' if name else 'an empty name'}.")

@@ -1,0 +1,71 @@
+"""Names as users spell them: match them loosely, and keep them as text in a spreadsheet."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fedlabelnoise.arrays import Array, Ints
+
+_WHOLE = re.compile(r"([+-]?\d+)[.,]0{1,2}")
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def fold(text: str) -> str:
+    """Reduce a value to what tells it from others: `Cat ` is `cat`, and `1.0` is `1`."""
+    folded = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return whole[1] if (whole := _WHOLE.fullmatch(folded)) else folded
+
+
+def fold_heading(text: str) -> str:
+    """Reduce a column's name. Spaces, hyphens and underscores are alike."""
+    return re.sub(r"(?<=\w)[ _-]+(?=\w)", "_", fold(text))
+
+
+def factorise(cells: Array) -> tuple[list[str], Ints]:
+    """Return the distinct texts in order of appearance, and each cell's index among them."""
+    index: dict[str, int] = {}
+    codes = [index.setdefault(text, len(index)) for text in cells.tolist()]
+    return list(index), np.array(codes, dtype=np.int64)
+
+
+def vocabulary(cells: Array) -> Counter[str]:
+    """Count the values that are not empty, each under its commonest spelling."""
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for text, count in sorted(Counter(cells.tolist()).items(), key=lambda x: (-x[1], x[0])):
+        if text:
+            counts[spellings.setdefault(fold(text), text)] += count
+    return counts
+
+
+def in_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Sort names, whatever their letter case, with 2 before 10."""
+    return tuple(sorted(names, key=lambda n: re.sub(r"\d+", lambda m: m[0].zfill(20), fold(n))))
+
+
+def look_up(cells: Array, names: Sequence[str]) -> Ints:
+    """Give each cell's index in `names`, or -1. A loose match counts if only one name fits."""
+    exact, fits = {name: i for i, name in enumerate(names)}, Counter(map(fold, names))
+    loose = {fold(name): i for name, i in exact.items() if fits[fold(name)] == 1}
+    texts, codes = factorise(cells)
+    found = [exact[text] if text in exact else loose.get(fold(text), -1) for text in texts]
+    return np.array(found, dtype=np.int64)[codes]
+
+
+def escape(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = text.startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text)
+    return f"'{text}" if risky else text
+
+
+def unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
+
+
+def shown(text: str) -> str:
+    """Quote a user's text for a message."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")

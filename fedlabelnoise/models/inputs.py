@@ -1,0 +1,49 @@
+"""Samples as a network takes them: resident on the device, or read batch by batch."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fedlabelnoise.data.types import Rows, Task
+
+RESIDENT_BYTES = 2**27
+_BATCH_PIXELS = 2**18
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Indexes like the tensor of all standardised samples, which it never builds."""
+
+    x: Rows
+    task: Task
+    device: torch.device
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), *self.task.shape
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: slice | Tensor) -> Tensor:
+        raw = self.x[rows if isinstance(rows, slice) else rows.cpu().numpy()]
+        return torch.from_numpy(self.task.inputs(raw)).to(self.device)
+
+
+Inputs = Tensor | Stream
+
+
+def standardised(x: Rows, task: Task, device: torch.device) -> Inputs:
+    stream = Stream(x, task, device)
+    return stream[:] if 4 * math.prod(stream.shape) <= RESIDENT_BYTES else stream
+
+
+def batches(inputs: Inputs) -> Iterator[Tensor]:
+    """Cut samples up for inference. A CPU is fastest while a batch's activations fit its cache."""
+    size = min(64, max(1, _BATCH_PIXELS // math.prod(inputs.shape[2:])))
+    if len(inputs.shape) == 2 or inputs.device.type == "cuda":
+        size *= 8
+    return (inputs[start : start + size] for start in range(0, len(inputs), size))

@@ -1,0 +1,76 @@
+"""Bring samples to the form that the model trains on: cached pixels, or frozen features."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import track
+from torch.nn.functional import layer_norm
+
+from fedlabelnoise.arrays import Array, digest
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.data.cache import Cache, file_digest
+from fedlabelnoise.data.types import Backbone, Dataset, Rows, Samples, Task
+from fedlabelnoise.models.choice import is_timm
+from fedlabelnoise.models.frozen import from_timm
+from fedlabelnoise.models.pretrained import staged_file
+
+DEFAULT_SIZE = 64
+_BLOCK_PIXELS = 2**17
+
+
+def prepared(dataset: Dataset, config: RunConfig) -> Dataset:
+    """Read every image once. Later runs, and every process of this one, map the result."""
+    task, backbone = dataset.task, None
+    if is_timm(config.model):
+        task = replace(task, mean=0, std=1)  # the network scales pixels itself
+        if config.freeze:
+            size = config.image_size or max(DEFAULT_SIZE, task.shape[-1])
+            backbone = Backbone(config.model, size)
+    train = _prepared(dataset.train, task, backbone, config)
+    test = dataset.test and _prepared(dataset.test, task, backbone, config)
+    if backbone:
+        task = Task(train.x[:1].shape[1:], task.class_names, 1, 0, 1, task.schema, backbone)
+    return replace(dataset, task=task, train=train, test=test)
+
+
+def features(x: Rows, task: Task, backbone: Backbone, config: RunConfig) -> Iterator[Array]:
+    """Give blocks of features. Each image's are standardised on their own, so no site's
+    statistics are needed and one learning rate suits every backbone."""
+    device = "cuda" if config.device != "cpu" and torch.cuda.is_available() else "cpu"
+    extract = from_timm(
+        backbone.name, backbone.size, task, device, config.weights_dir, pretrained=len(x) > 0
+    )
+    if not len(x):  # a server needs only their width
+        yield extract(torch.zeros(1, *task.shape))[:0]
+    for block in _blocks(x, max(backbone.size**2, math.prod(task.shape[1:]))):
+        found = torch.from_numpy(extract(torch.from_numpy(block / np.float32(task.peak))))
+        yield layer_norm(found, found.shape[1:]).numpy()
+
+
+def _prepared(
+    samples: Samples, task: Task, backbone: Backbone | None, config: RunConfig
+) -> Samples:
+    x, cache = samples.x, Cache.at(config.cache_dir)
+    if backbone and not len(x):
+        return replace(samples, x=next(features(x, task, backbone, config)))
+    if backbone is None and isinstance(x, np.ndarray):
+        return samples
+    content = digest(x[:] if samples.checks is None else samples.checks)
+    key = [content, task.shape, task.schema and task.schema.images, backbone]
+    if backbone is None:
+        pixels = math.prod(task.shape[1:])
+        return replace(samples, x=cache.array(key, len(x), lambda: _blocks(x, pixels)))
+    file = staged_file(backbone.name, config.weights_dir)
+    key.append(file_digest(file) if config.weights_dir and file.is_file() else None)
+    return replace(samples, x=cache.array(key, len(x), lambda: features(x, task, backbone, config)))
+
+
+def _blocks(x: Rows, pixels: int) -> Iterator[Array]:
+    size, console = max(1, _BLOCK_PIXELS // pixels), Console(stderr=True)
+    starts, hidden = range(0, len(x), size), not console.is_terminal
+    for start in track(starts, "reading images", console=console, transient=True, disable=hidden):
+        yield x[start : start + size]

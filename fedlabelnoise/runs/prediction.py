@@ -1,0 +1,101 @@
+"""Apply a finished run's model to new samples, read as its training samples were."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedlabelnoise.arrays import Array, Floats, defect
+from fedlabelnoise.config import READING_KEYS, RunConfig, parse, spell
+from fedlabelnoise.data import listing, own
+from fedlabelnoise.data.schema import Images, Schema
+from fedlabelnoise.data.spelling import escape
+from fedlabelnoise.data.types import Rows, Task
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.files import write_atomically
+from fedlabelnoise.models.files import SavedModel, read_model
+from fedlabelnoise.models.network import Network
+from fedlabelnoise.runs.backbones import features
+from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.key_files import read_yaml
+from fedlabelnoise.runs.reviews import ids_of
+
+SETTABLE = (*READING_KEYS, "weights-dir", "cache-dir", "device", "model")
+_BLOCK_VALUES = 2**23
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One entry for each sample, in the input's order."""
+
+    ids: list[str]
+    labels: list[str]
+    confidences: Floats
+    """The model's probability of that label."""
+    warnings: list[str]
+
+    def write(self, path: Path) -> None:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(["id", "label", "confidence"])
+        for id, label, confidence in zip(self.ids, self.labels, self.confidences, strict=True):
+            writer.writerow([escape(id), escape(label), f"{confidence:.6f}"])
+        content = text.getvalue()
+        write_atomically(path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
+
+
+def predict(folder: RunFolder, source: Path, keys: Mapping[str, Any]) -> Predictions:
+    saved, config = _open(folder, {spell(key): value for key, value in keys.items()})
+    task, notes = saved.task, list[str]()
+    network = Network(saved.architecture, task.shape, task.classes)
+    if problem := defect(saved.weights, network.template):
+        raise InputError(f"{folder.model} does not fit {saved.architecture}: it has {problem}.")
+    schema = task.schema or _benchmark_schema(task)
+    found = listing.read(source, config, schema, labelled=False)
+    if task.schema is None and isinstance(found.inputs, listing.ImageArray):
+        white = 1 if found.inputs.x.max() <= 1 else task.peak
+        pixels = replace(found.inputs, x=found.inputs.x.astype(np.float32) / white)
+        found = replace(found, inputs=pixels)
+    samples = own.inputs_of(found, schema, config, notes)
+    labels, confidences = [], []
+    for inputs in _inputs(samples.x, task, schema, config):
+        probs = network.outputs(saved.weights, torch.from_numpy(inputs)).probs
+        labels += [task.class_names[label] for label in probs.argmax(axis=1).tolist()]
+        confidences.append(probs.max(axis=1))
+    ids = ids_of(samples, np.arange(len(labels)))
+    return Predictions(ids, labels, np.concatenate(confidences), notes)
+
+
+def _open(folder: RunFolder, keys: dict[str, Any]) -> tuple[SavedModel, RunConfig]:
+    if others := keys.keys() - set(SETTABLE):
+        raise InputError(f"predict does not take {min(others)}, only {', '.join(SETTABLE)}.")
+    if not folder.model.is_file() or (saved := read_model(folder.model)) is None:
+        raise InputError(f"{folder.path} holds no finished run: it has no {folder.model.name}.")
+    config = parse((read_yaml(folder.config) if folder.config.exists() else {}) | keys)
+    if ":" in saved.architecture:
+        if "model" not in keys:  # a run folder may come from anyone
+            raise InputError(
+                f"This run's network is built by the code in {saved.architecture}. To run that "
+                f"code, name it yourself: --set model={saved.architecture}"
+            )
+        saved = replace(saved, architecture=config.model)
+    return saved, config
+
+
+def _benchmark_schema(task: Task) -> Schema:
+    channels, height, width = task.shape if not task.backbone else (3, *[task.backbone.size] * 2)
+    form = Images(channels=channels, height=height, width=width)
+    return Schema(classes=task.class_names, images=form)
+
+
+def _inputs(x: Rows, task: Task, schema: Schema, config: RunConfig) -> Iterator[Array]:
+    if task.backbone:
+        return features(x, own.task_of(schema), task.backbone, config)
+    task = replace(task, peak=255) if schema.images else task
+    size = max(1, _BLOCK_VALUES // int(np.prod(task.shape)))
+    return (task.inputs(x[start : start + size]) for start in range(0, len(x), size))

@@ -1,0 +1,190 @@
+"""A deployed site: a host with one client, which decides what leaves the device."""
+
+import json
+import logging
+import os
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fedlabelnoise.clients.messages import Plan, Update
+from fedlabelnoise.clients.store import Store
+from fedlabelnoise.config import RunConfig, parse
+from fedlabelnoise.data.schema import Schema
+from fedlabelnoise.errors import FedLabelNoiseError, InputError, describe, unknown
+from fedlabelnoise.files import write_atomically
+from fedlabelnoise.models.choice import source_file
+from fedlabelnoise.models.frozen import is_file
+from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.runs.experiment import Experiment, privacy_of
+from fedlabelnoise.runs.federation import Federation, load_dataset
+from fedlabelnoise.runs.folder import FORMAT, RunFolder
+from fedlabelnoise.runs.host import Host
+from fedlabelnoise.runs.scoring import Reply, Scores
+from fedlabelnoise.runs.site_settings import PATH_KEYS, SiteSettings
+from fedlabelnoise.runs.summary import accuracy_figures, detection_figures
+from fedlabelnoise.strategies import registry
+
+logger = logging.getLogger(__name__)
+
+_NOT_FROM_THE_SERVER = (*PATH_KEYS, "schema", "device", "threads", "gpus", "resume")
+
+
+class RefusalError(FedLabelNoiseError):
+    """The site declines. The message is meant for the server, so it names no file or sample."""
+
+
+def local_config(config: RunConfig, settings: SiteSettings) -> RunConfig:
+    """Lay the site's keys over the run's. No path that the server sends is used as it is."""
+    keys = config.as_keys() | dict.fromkeys(_NOT_FROM_THE_SERVER) | dict(settings.keys)
+    keys["device"] = choose_device(parse(keys).device, torch.cuda.is_available())
+    if config.topology != "star":
+        keys["topology"] = "complete"  # the plans name a site's neighbours
+    if file := source_file(config.model):
+        keys["model"] = f"{file.stem}:{config.model.rpartition(':')[2]}"
+    if is_file(config.p_model):
+        keys["p-model"] = str(Path(keys["weights-dir"] or "", Path(config.p_model).name))
+    return parse(keys)
+
+
+def check_policy(settings: SiteSettings) -> None:
+    """Refuse a misspelled method, which would let the method that was meant through."""
+    for name in (*settings.allow_methods, *settings.refuse_methods):
+        if name not in registry.names():
+            raise unknown("method in the site's settings", name, registry.names())
+
+
+def check_consent(config: RunConfig, settings: SiteSettings, releases: int) -> None:
+    """Refuse a run that the site's own settings rule out, after that many private updates."""
+    allowed, privacy = settings.allow_methods, privacy_of(config)
+    check_policy(settings)
+    method = registry.canonical(config.method)
+    if method in settings.refuse_methods or (allowed and method not in allowed):
+        raise RefusalError(f"it refuses method={method}")
+    if (least := settings.min_dp_noise) and config.dp_noise < least:
+        raise RefusalError(f"it refuses a run with dp-noise below {least:g}")
+    most = settings.max_epsilon
+    if most is not None and (privacy is None or privacy.epsilon(releases) > most):
+        raise RefusalError(f"it refuses to go past an epsilon of {most:g}")
+    if most is not None and config.dp_delta > RunConfig().dp_delta:
+        raise RefusalError(f"it refuses a dp-delta above {RunConfig().dp_delta:g}")
+
+
+@dataclass(frozen=True)
+class SentLog:
+    """`sent.jsonl`: a line for each reply, on disk before the reply leaves."""
+
+    path: Path
+
+    def add(self, run_id: str, round: int, body: Any, reply: Reply) -> None:
+        models = reply.update.models.values()
+        line = {
+            "format": FORMAT,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "run": run_id,
+            "round": round,
+            "fields": body,
+            "tensors": {name: list(a.shape) for model in models for name, a in model.items()},
+            "trained": bool(reply.update.models and reply.update.kept),
+        }
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab") as file:
+            file.write(json.dumps(line).encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def releases(self, run_id: str) -> int:
+        """Count a run's trained models, those that came late or were sent twice included."""
+        if not self.path.exists():
+            return 0
+        with self.path.open("rb") as file:
+            return sum(run_id.encode() in line and b'"trained": false' not in line for line in file)
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: SiteSettings
+    run_id: str
+    config: RunConfig
+    """As the server sent it."""
+    schema: Schema
+
+    @property
+    def sent(self) -> SentLog:
+        return SentLog(self.settings.out / "sent.jsonl")
+
+    def serve(self, plan: Plan) -> Reply:
+        """Answer a plan. Whatever goes wrong, the details stay in the site's own log."""
+        client = plan.instructions[0].client
+        try:
+            return self._serve(plan, client)
+        except RefusalError as error:
+            logger.warning("Round %d: the server is told that %s.", plan.round, error)
+            cause = str(error)
+        except FedLabelNoiseError as error:
+            logger.error("Round %d: %s", plan.round, error)
+            fault = "its data or settings were refused" if isinstance(error, InputError) else None
+            cause = f"{fault or 'its step failed'}; its own log says why"
+        except Exception as error:
+            logger.exception("Round %d: %s", plan.round, describe(error))
+            cause = "its step failed; its own log says why"
+        return Reply(Update(client=client, error=cause))
+
+    def _serve(self, plan: Plan, client: int) -> Reply:
+        (instruction,) = plan.instructions
+        releases = self.sent.releases(self.run_id) + instruction.train
+        config = local_config(self.config, self.settings)
+        check_consent(config, self.settings, releases)
+        federation = Federation.deployed(config, load_dataset(config, self.schema), client)
+        folder = self._folder(config, federation)
+        experiment = Experiment.of(config.model_copy(update={"out": str(folder.path)}), federation)
+        store, notes = Store(folder.state, self.run_id, federation.fingerprint), []
+        if instruction.state_round and not store.has(client, instruction.state_round):
+            plan = replace(plan, instructions=(replace(instruction, state_round=0),))
+            notes.append("it has lost its state, and starts afresh")
+        (reply,) = Host(experiment, self.run_id, None).serve(plan)
+        if error := reply.update.error:
+            if error.startswith("training diverged"):
+                raise RefusalError("its training diverged; try a lower lr")
+            raise FedLabelNoiseError(error)
+        if plan.closing:
+            self._summarise(folder, experiment, reply.scores, releases)
+        else:
+            logger.info("Round %d of %d is done.", plan.round, config.rounds)
+        update = replace(reply.update, notes=(*reply.update.notes, *notes))
+        return Reply(
+            update, Scores(releases=releases) if experiment.privacy else reply.scores.totals()
+        )
+
+    def _folder(self, config: RunConfig, federation: Federation) -> RunFolder:
+        """Find or make this run's folder. The site's data may not change within a run."""
+        out, tag = self.settings.out, self.run_id[:8]
+        path = next(out.glob(f"*-{tag}"), out / f"{datetime.now():%Y%m%d-%H%M%S}-{tag}")
+        folder, mark = RunFolder(path), path / "data.sha256"
+        if not mark.exists():
+            logger.info("Joining a run of %s, in %s", config.method, path)
+            for note in federation.dataset.notes:
+                logger.warning("%s", note)
+            folder.replace_config(config)
+            write_atomically(mark, federation.fingerprint.encode())
+        if mark.read_text() != federation.fingerprint:
+            raise InputError(
+                f"The training data or reviewed labels have changed since {path} was started. "
+                "Put them back, or wait for a new run."
+            )
+        return folder
+
+    def _summarise(
+        self, folder: RunFolder, experiment: Experiment, scores: Scores, releases: int
+    ) -> None:
+        """Write the site's own `summary.json`, with the figures by class that it never sends."""
+        names, privacy = experiment.task.class_names, experiment.privacy
+        summary = {"format": FORMAT, "method": self.config.method, "rounds": self.config.rounds}
+        summary |= accuracy_figures(scores.after_merge, names)
+        summary |= detection_figures([scores.detection] if scores.detection else [], names)
+        summary |= {"epsilon": privacy and privacy.epsilon(releases)}
+        folder.write_summary(summary | {"warnings": list(experiment.federation.dataset.notes)})
+        logger.info("The run is finished. The model and the label list are in %s", folder.path)
