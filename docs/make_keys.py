@@ -5,10 +5,13 @@ from fedlabelnoise.config import KEYS, MAX_CLIENTS, MAX_HOSTS, MAX_ROUNDS, choic
 GROUPS = {
     "method": "Method",
     "dataset": "Data",
+    "label-column": "Your files",
     "clients": "Split",
     "noise": "Noise",
     "model": "Training",
     "topology": "Overlay",
+    "dp-noise": "Privacy",
+    "sites": "Deployment",
     "seed": "Run",
 }
 

@@ -103,7 +103,7 @@ def schema(data_dir: str, out: Path, base: Path | None, assignments: tuple[str, 
 
     _refuse_existing(out)
     config = parse(read_assignments(assignments) | {"data-dir": data_dir})
-    draft, warnings = draft_schema(config, base and read_schema(base))
+    draft, warnings = draft_schema(config, read_schema(base) if base else None)
     _warn(warnings)
     write_atomically(out, as_yaml(draft))
     click.echo(f"Wrote {out}, with {len(draft.classes)} classes. Read it before you share it.")

@@ -12,8 +12,19 @@ import fedlabelnoise
 from fedlabelnoise.cli import main
 from tests.support import SMALL
 
+CACHE = Path.home() / ".cache"
+
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Keep the user's cache out of the tests. Downloaded weights stay where they are."""
+    hub = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME", CACHE), "huggingface")
+    monkeypatch.setenv("HF_HOME", str(hub))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
 @pytest.fixture

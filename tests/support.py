@@ -32,7 +32,7 @@ def weights(folder):
 
 
 def label_rows(folder, client):
-    with (folder / "labels" / f"{client}.csv").open(newline="") as file:
+    with (folder / "labels" / f"{client}.csv").open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
@@ -62,7 +62,7 @@ def toy_client(samples=24, classes=3, model="mlp", shape=(1, 8, 8), device="cpu"
         round=1,
         seed=0,
         task=Task(shape, tuple(map(str, range(classes))), peak=1, mean=1, std=1),
-        partition=Partition(np.arange(samples), x, given),
+        partition=Partition(x, given, np.zeros(samples, bool)),
         network=network,
         weights=network.initial(rng),
     )

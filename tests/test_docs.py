@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from fedlabelnoise.runs.settings import read_assignments, read_yaml, resolve
+from fedlabelnoise.runs.key_files import read_assignments, read_yaml
+from fedlabelnoise.runs.settings import resolve
 from fedlabelnoise.strategies import registry
 from tests.support import lines
 

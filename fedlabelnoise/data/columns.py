@@ -86,8 +86,9 @@ class Features:
         for name, values in self.columns.items():
             numbers = np.nan_to_num(values.numbers.astype(np.float32) + 0, nan=np.inf)
             cells = numbers.view(np.uint32).astype(np.uint64)
-            texts, codes = factorise(values.texts[values.wordy]) if values.wordy.any() else ([], [])
-            cells[values.wordy] = np.array([_crc(fold(text)) for text in texts])[codes]
+            if values.wordy.any():
+                texts, codes = factorise(values.texts[values.wordy])
+                cells[values.wordy] = np.array([_crc(fold(text)) for text in texts])[codes]
             cells = (cells + np.uint64(_crc(fold_heading(name)) << 32)) * np.uint64(2**64 // 7 | 1)
             total += (cells ^ cells >> np.uint64(29)) * np.uint64(2**64 // 11 | 1)
         return total ^ total >> np.uint64(32)

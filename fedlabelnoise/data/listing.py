@@ -129,7 +129,7 @@ def _located(table: Path, paths: list[str]) -> list[Path]:
 
 
 def _folder(root: Path, config: RunConfig, labelled: bool) -> Listing:
-    paths, others = [], []
+    paths, others = list[Path](), list[Path]()
     for path in _walk(root):
         (paths if path.suffix.lower() in images.SUFFIXES else others).append(path)
         limits.check(len(paths) + len(others), limits.SAMPLES, "files", root)
@@ -188,15 +188,15 @@ def _arrays(path: Path, config: RunConfig) -> Listing:
         raise InputError(f"{path} needs the arrays x and y, and holds {', '.join(arrays)}.")
     if x.dtype.kind not in "buif" or not 2 <= x.ndim <= 4 or not x.size:
         raise InputError(f"In {path}, x must be rows of numbers or images: {x.shape} {x.dtype}.")
-    limits.check(len(x), limits.SAMPLES, "samples", path)
+    limits.check(samples := len(x), limits.SAMPLES, "samples", path)
 
     def text(name: str) -> Array | None:
         if (array := arrays.get(fold_heading(name))) is None:
             return None
-        if array.shape not in ((len(x),), (len(x), 1)):
+        if array.shape not in ((samples,), (samples, 1)):
             raise InputError(
                 f"In {path}, {name} has the shape {array.shape}; expected one value for each of "
-                f"the {len(x):,} samples."
+                f"the {samples:,} samples."
             )
         cells = np.strings.strip(array.ravel().astype(TEXT))
         if array.dtype.kind == "f":
@@ -213,11 +213,7 @@ def _arrays(path: Path, config: RunConfig) -> Listing:
     inputs: Features | Pictures
     if x.ndim == 2:
         limits.check(x.shape[1], limits.COLUMNS, "columns", path)
-        x = (
-            x
-            if x.dtype.kind == "f" and x.itemsize > 2
-            else x.astype(np.promote_types(x.dtype, "f"))
-        )
+        x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
         columns = {f"x{index}": Values.of_numbers(values) for index, values in enumerate(x.T)}
         inputs = Features(str(path), columns, len(x), where)
     else:

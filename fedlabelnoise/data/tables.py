@@ -89,7 +89,9 @@ def _text_file(
         top = [file.readline(csv.field_size_limit()) for _ in range(TITLE_ROWS)]
         if "\0" in top[0]:
             raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx.')
-        readings = {s: [next(_reader([line], s), []) for line in top] for s in SEPARATORS}
+        readings: dict[str, list[list[str]]] = {
+            s: [next(_reader([line], s), []) for line in top] for s in SEPARATORS
+        }
         found = [
             (start, -len(rows[start]), SEPARATORS.index(separator), separator)
             for separator, rows in readings.items()

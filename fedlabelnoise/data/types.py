@@ -84,8 +84,9 @@ class Samples:
     def first(self, count: int) -> "Samples":
         """Keep at most `count`. Their row numbers stay as they were."""
         lazy = Selection(self.x, np.arange(min(count, len(self.y))))
-        cut: dict[str, Any] = {k: v[:count] for k, v in vars(self).items() if hasattr(v, "shape")}
-        return replace(self, **{"x": lazy} | cut)
+        cut: dict[str, Any] = {"x": lazy}
+        cut |= {k: v[:count] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **cut)
 
 
 @dataclass(frozen=True)

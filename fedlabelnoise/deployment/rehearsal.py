@@ -49,7 +49,7 @@ def rehearse(federation: Path, out: Path, assignments: Sequence[str]) -> None:
 
 def _start(stack: ExitStack, bundle: Bundle, options: list[str], log: Path | None) -> psutil.Popen:
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-    output = log and stack.enter_context(log.open("ab"))
+    output = stack.enter_context(log.open("ab")) if log else None
     command = ["sh", str(bundle.script), *options]
     process = psutil.Popen(command, env=os.environ | {"PATH": path}, stdout=output, stderr=output)
     stack.callback(_stop, process)

@@ -131,5 +131,5 @@ class Network:
     def _place(self, module: nn.Module) -> nn.Module:
         """Move to the device, channels last: the layout that its convolutions are fastest in."""
         if self.name in ARCHITECTURES or is_timm(self.name):  # a user's may need `view` to work
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last)
         return module.to(self.device)

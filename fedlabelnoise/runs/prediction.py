@@ -13,6 +13,7 @@ import torch
 from fedlabelnoise.arrays import Array, Floats, defect
 from fedlabelnoise.config import READING_KEYS, RunConfig, parse, spell
 from fedlabelnoise.data import listing, own
+from fedlabelnoise.data.images import ImageArray
 from fedlabelnoise.data.schema import Images, Schema
 from fedlabelnoise.data.spelling import escape
 from fedlabelnoise.data.types import Rows, Task
@@ -57,7 +58,7 @@ def predict(folder: RunFolder, source: Path, keys: Mapping[str, Any]) -> Predict
         raise InputError(f"{folder.model} does not fit {saved.architecture}: it has {problem}.")
     schema = task.schema or _benchmark_schema(task)
     found = listing.read(source, config, schema, labelled=False)
-    if task.schema is None and isinstance(found.inputs, listing.ImageArray):
+    if task.schema is None and isinstance(found.inputs, ImageArray):
         white = 1 if found.inputs.x.max() <= 1 else task.peak
         pixels = replace(found.inputs, x=found.inputs.x.astype(np.float32) / white)
         found = replace(found, inputs=pixels)

@@ -108,8 +108,9 @@ class _Reviews:
         if (moved := (rows >= 0) & (now != self._labels(cells)) & (now != reviewed)).any():
             index = int(moved.argmax())
             raise InputError(
-                f"{table.where(index)}: the id {shown(ids[index])} was given {shown(cells[index])}, "
-                f"and is now given {shown(self._classes[now[index]])}. {_CHANGED}."
+                f"{table.where(index)}: the id {shown(ids[index])} was given "
+                f"{shown(cells[index])}, and is now given {shown(self._classes[now[index]])}. "
+                f"{_CHANGED}."
             )
 
 

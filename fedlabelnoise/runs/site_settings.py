@@ -43,8 +43,10 @@ class SiteSettings:
         parse(keys)
         return cls(
             keys,
-            *(_methods(given.get(key, "")) for key in POLICY_KEYS[:2]),  # type: ignore[arg-type]
-            *(_number(key, given.get(key)) for key in POLICY_KEYS[2:]),  # type: ignore[arg-type]
+            allow_methods=_methods(given.get("allow-methods", "")),
+            refuse_methods=_methods(given.get("refuse-methods", "")),
+            min_dp_noise=_number("min-dp-noise", given.get("min-dp-noise")),
+            max_epsilon=_number("max-epsilon", given.get("max-epsilon")),
         )
 
     @property

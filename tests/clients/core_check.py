@@ -28,7 +28,7 @@ def accuracy_after_training(device):
         round=1,
         seed=0,
         task=Task(shape, ("dark", "bright"), peak=1, mean=0, std=1),
-        partition=Partition(np.arange(100), x, np.where(np.arange(100) < 20, 1 - true, true)),
+        partition=Partition(x, np.where(np.arange(100) < 20, 1 - true, true), np.zeros(100, bool)),
         network=network,
         weights=network.initial(rng),
     )

@@ -59,7 +59,8 @@ def test_gossip_resumed_over_ray_equals_inline_with_hosts_spread_over_declared_g
     assert products(folder) == products(run(**keys).folder)
     log = (folder / "engine.log").read_text()
     placed = dict(re.findall(r"Host in process (\d+) .* GPUs assigned: (\w+)", log))
-    assert sorted(placed.values()) in (["0", "0", "1"], ["0", "1", "1"])
+    # One worker can answer for two hosts, so the third may never get a message.
+    assert sorted(placed.values()) in (["0", "1"], ["0", "0", "1"], ["0", "1", "1"])
 
 
 def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):

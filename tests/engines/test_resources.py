@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedlabelnoise.engines.resources import Machine, choose_device, gpu_share, size
+from fedlabelnoise.engines.resources import Machine, gpu_share, size
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.runs.experiment import prepare
 
 GIB = 2**30

@@ -33,7 +33,7 @@ def test_timm_weights_load_from_a_file_named_after_their_network(tmp_path):
 
 
 def test_an_unknown_name_is_refused():
-    with pytest.raises(InputError, match="Cannot load p-model 'no_such_net'"):
+    with pytest.raises(InputError, match="Unknown model 'no_such_net'"):
         load_extractor("no_such_net", 64, TASK, "cpu")
 
 

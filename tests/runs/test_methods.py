@@ -27,8 +27,8 @@ def test_scrambled_true_labels_and_test_data_change_no_weight_and_no_verdict(
     keys = {"method": method, "p_model": pretrained, "fraction": 0.5, "correction_round": 2}
     honest, simulate, rng = run(**keys), Federation.simulate, np.random.default_rng(0)
 
-    def scrambled(config):
-        federation = simulate(config)
+    def scrambled(config, dataset):
+        federation = simulate(config, dataset)
         train, test = federation.dataset.train, federation.dataset.test
         train = Samples(train.x, rng.permutation(train.y))
         test = Samples(rng.permutation(test.x), rng.permutation(test.y))

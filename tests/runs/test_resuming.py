@@ -8,6 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
+import torch
 
 import fedlabelnoise
 from fedlabelnoise import InputError, RunError
@@ -94,12 +95,13 @@ def test_kill_9_at_any_moment(run, tmp_path, monkeypatch, method, file, count):
     unbroken, out = run(method=method, **KEYS), tmp_path / "killed"
 
     def doomed():
+        torch.set_num_threads(1)  # a fork has lost OpenMP's threads, and would wait for them
         stop_at(monkeypatch, file, count, lambda: os.kill(os.getpid(), signal.SIGKILL))
         run(method=method, out=out, **KEYS)
 
     child = multiprocessing.get_context("fork").Process(target=doomed, daemon=True)
     child.start()
-    child.join(60)
+    child.join(30)
     assert child.exitcode == -signal.SIGKILL
     assert outcome(resume(out)) == outcome(unbroken)
 

@@ -1,7 +1,8 @@
 import pytest
 
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.runs.settings import read_assignments, read_yaml, resolve
+from fedlabelnoise.runs.key_files import read_assignments, read_yaml
+from fedlabelnoise.runs.settings import resolve
 
 CLEAN = {"method": "fedprox", "lr": 0.001, "seed": 10, "noise": "none", "options": "mu=0.5"}
 
