@@ -3,16 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: run test test-quick lint setup
+.PHONY: run test test-quick test-slow lint setup
 
 run: setup ## FedAvg and FedKNN side by side, on digits with half of the labels wrong
 	$(BIN)/python examples/side_by_side.py
 
-test: setup ## All tests
+test: setup ## All tests but the slow ones
 	$(PYTEST)
 
 test-quick: setup ## The tests that start neither Flower nor Ray
 	$(PYTEST) -m "not flower"
+
+test-slow: setup ## Deployments in which machines are killed and restarted
+	$(PYTEST) -m slow
 
 lint: setup ## Style, types and import rules
 	$(BIN)/ruff check

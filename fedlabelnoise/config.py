@@ -49,7 +49,13 @@ class RunConfig(BaseModel):
     refilter: Literal["round", "epoch", "batch"] = _key(
         "round", "How often a filter that looks through the G-model judges again."
     )
-    knn_k: int = _key(10, "Neighbours in a kNN vote.", ge=1, le=1_000)
+    knn_k: int = _key(
+        10,
+        "Neighbours in a kNN vote.",
+        auto="10; up to 30 for large clients in files",
+        ge=1,
+        le=1_000,
+    )
     correction_round: Round | Literal["auto"] = _key(
         1, "Round of the label vote, or `auto`.", auto="half of `rounds`"
     )
@@ -130,7 +136,7 @@ class RunConfig(BaseModel):
         "mlp", "A built-in network, a timm name, or your own `module:function`.", auto="by data set"
     )
     freeze: bool = _key(True, "Keep a timm network as it is, and train a `head` on its features.")
-    head: Literal["linear", "mlp"] = _key("linear", "The network on top of a frozen one.")
+    head: Literal["linear", "mlp"] = _key("mlp", "The network on top of a frozen one.")
     image_size: int = _key(
         0,
         "Side in pixels that images are resized to.",

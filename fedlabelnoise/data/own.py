@@ -24,6 +24,7 @@ PRETRAINED = "resnet18.a1_in1k"
 LARGE_TABLE_BYTES = 4 * 2**20
 """From this size on a table is encoded once, and every process maps the result."""
 
+_LARGE_CLIENT = 20_000
 _ARRAYS = ("x", "y", "true", "owners", "checks")
 
 
@@ -55,12 +56,15 @@ def defaults(dataset: Dataset, clients: int | None) -> dict[str, Any]:
     samples, model = len(dataset.train.y), "mlp"
     if dataset.task.schema and (form := dataset.task.schema.images):
         model = "small-cnn" if form.from_arrays else PRETRAINED
-    chosen = {"model": model, "lr": 0.01, "local-epochs": 2}
+    chosen = {"model": model, "lr": 0.02, "local-epochs": 2}
     if samples:
         clients = len(dataset.clients) or clients or min(10, max(2, samples // 100), samples)
-        each = samples // clients
-        chosen |= {"clients": clients, "local-epochs": min(5, math.ceil(500 / max(each, 1)))}
-        chosen |= {"batch-size": 32 if each < 20_000 else 256}
+        each = max(1, samples // clients)
+        chosen |= {"clients": clients, "knn-k": min(30, max(10, each // 80))}
+        if each < _LARGE_CLIENT:
+            chosen["local-epochs"] = min(5, max(2, math.ceil(500 / each)))
+        else:
+            chosen |= {"local-epochs": 1, "batch-size": 256}
     return chosen
 
 

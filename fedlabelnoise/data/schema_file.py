@@ -82,14 +82,14 @@ def _checked(schema: Schema) -> Schema:
     limits.check(len(schema.classes), limits.CLASSES, "classes", "it")
     _distinct(schema.classes, "classes")
     _distinct(tuple(map(fold_heading, schema.columns)), "columns")
-    if bool(schema.images) == bool(schema.width):
-        raise InputError("it needs either `images`, or `columns` of which one is in use.")
     for name, column in schema.columns.items():
         _distinct(column.values, f"the values of {shown(name)}")
         if column.type == "category" and not column.values:
             raise InputError(f"the category {shown(name)} needs its `values: [...]`.")
         if not (0 < column.scale < math.inf and math.isfinite(column.center)):
             raise InputError(f"{shown(name)} needs a finite center and a positive scale.")
+    if bool(schema.images) == bool(schema.width):
+        raise InputError("it needs either `images`, or `columns` of which one is in use.")
     if images := schema.images:
         if not all(1 <= side <= MAX_SIDE for side in images.shape):
             raise InputError(f"channels, height and width must lie between 1 and {MAX_SIDE}.")

@@ -1,6 +1,5 @@
 """The kNN filter of FedDual."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,8 +9,9 @@ from fedlabelnoise.arrays import Floats, Ints, State
 from fedlabelnoise.denoisers.base import Evidence, Verdict
 from fedlabelnoise.denoisers.tally import decide
 
-BLOCK_CELLS = 2**23
-"""Similarities held at once, so that memory grows with N and not with its square."""
+BLOCK_CELLS = 2**18
+"""Similarities held at once: they fit a core's cache, and memory does not grow with N squared."""
+_LEAST_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Knn:
 
     Papers: FedDual, section 4.2; Zhu et al., SimiFeat, arXiv:2110.06283.
     Departures: the search covers the client's whole partition, not one batch; there is
-    one pass, without augmentation; k is capped at the number of samples.
+    one pass, without augmentation; all samples that tie for the k-th place vote.
     """
 
     k: int = 10
@@ -32,22 +32,23 @@ class Knn:
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
         given = evidence.given
-        tally = np.zeros((len(given), evidence.classes))
-        for rows, nearest, similarity in neighbours(evidence.features, self.k):
-            np.add.at(tally, (rows[:, None], given[nearest]), similarity.clip(min=0))
-        labels, score = decide(tally, given)
+        labels, score = decide(votes(evidence.features, given, evidence.classes, self.k), given)
         return Verdict(keep=labels == given, labels=labels, score=score), state
 
 
-def neighbours(features: Floats, k: int) -> Iterator[tuple[Ints, Ints, Floats]]:
-    """Yield blocks of rows, with each row's k nearest rows and their cosine similarities."""
+def votes(features: Floats, labels: Ints, classes: int, k: int, own: bool = True) -> Floats:
+    """Give (N, K) sums of similarity over each sample's k nearest, with or without its `own`."""
     samples = len(features)
-    k = min(k, samples)
+    k, tally = min(k, samples), np.zeros((samples, classes))
     unit = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
-    step = max(1, BLOCK_CELLS // max(samples, 1))
+    columns, step = np.ascontiguousarray(unit.T), max(_LEAST_ROWS, BLOCK_CELLS // max(samples, 1))
     for start in range(0, samples, step):
-        rows = np.arange(start, min(start + step, samples))
-        similarity = unit[rows] @ unit.T
-        similarity[rows - start, rows] = 2  # ahead of its duplicates; capped again below
-        nearest = np.argpartition(similarity, -k, axis=1)[:, -k:]
-        yield rows, nearest, np.take_along_axis(similarity, nearest, axis=1).clip(max=1)
+        similarity = unit[start : start + step] @ columns
+        np.fill_diagonal(similarity[:, start:], 2 if own else 0)  # 2: ahead of its duplicates
+        # Partitioning values is four times as fast as partitioning indices.
+        least = np.partition(similarity, -k, axis=1)[:, -k, None].clip(min=1e-12)
+        near = np.flatnonzero(similarity >= least)
+        rows, others = np.divmod(near, samples)
+        weights, block = similarity.ravel()[near].clip(max=1), tally[start : start + step]
+        block.flat = np.bincount(rows * classes + labels[others], weights, block.size)
+    return tally

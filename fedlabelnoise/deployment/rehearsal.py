@@ -72,11 +72,12 @@ def _watch(server: psutil.Popen, sites: Mapping[str, psutil.Popen], out: Path) -
 
 def _memory(process: psutil.Process) -> int:
     """Add up what each of a site's processes holds alone, and the most that one maps from files."""
-    infos = []
+    by_command = {}  # between its fork and its exec a child shows its parent's memory
     with suppress(psutil.Error):
         for each in (process, *process.children(recursive=True)):
             with suppress(psutil.Error):
-                infos.append(each.memory_info())
+                by_command[tuple(each.cmdline())] = each.memory_info()
+    infos = by_command.values()
     shared = [getattr(info, "shared", 0) for info in infos]
     return sum(info.rss for info in infos) - sum(shared) + max(shared, default=0)
 

@@ -1,0 +1,52 @@
+# The three clinics of docs/deployment.md on one machine. Each container sees only its own
+# folder from `fedlabelnoise deploy init`, and a site only its own data.
+#
+#   RUN_AS="$(id -u):$(id -g)" docker compose -f docker/compose.yaml up --build
+name: fedlabelnoise
+
+x-service: &service
+  user: ${RUN_AS:?set RUN_AS to the user and group id that own the keys}
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 30s
+
+x-site: &site
+  <<: *service
+  build: {context: .., dockerfile: docker/Dockerfile, target: client}
+  command: [--out=/state, --address=server:9092, --set=data-dir=/data]
+  restart: unless-stopped
+
+services:
+  server:
+    <<: *service
+    build: {context: .., dockerfile: docker/Dockerfile, target: server}
+    command: ["--out=/state/${RUN:-run}", --address=0.0.0.0:9092]
+    restart: on-failure:3
+    volumes:
+      - ${FEDERATION:-../federation}/server:/bundle:ro
+      - server:/state
+  north:
+    <<: *site
+    volumes:
+      - ${FEDERATION:-../federation}/sites/north:/bundle:ro
+      - ${CLINICS:-../clinics}/north:/data:ro
+      - north:/state
+  south:
+    <<: *site
+    volumes:
+      - ${FEDERATION:-../federation}/sites/south:/bundle:ro
+      - ${CLINICS:-../clinics}/south:/data:ro
+      - south:/state
+  east:
+    <<: *site
+    volumes:
+      - ${FEDERATION:-../federation}/sites/east:/bundle:ro
+      - ${CLINICS:-../clinics}/east:/data:ro
+      - east:/state
+
+volumes:
+  server:
+  north:
+  south:
+  east:

@@ -1,0 +1,23 @@
+import pytest
+
+from fedlabelnoise.engines.flower import roll_call
+from tests.deployment.stage import Stage, write_sites
+
+
+class Clock:
+    """Time passes only while the server sleeps."""
+
+    now = 0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += 100
+
+
+@pytest.fixture
+def stage(tmp_path, monkeypatch):
+    monkeypatch.setattr(roll_call, "time", Clock())
+    write_sites(tmp_path)
+    return Stage(tmp_path)

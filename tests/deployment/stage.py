@@ -1,0 +1,87 @@
+"""A deployment in one process: the real strategy and sites, over a stand-in for Flower's grid."""
+
+from contextlib import chdir
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from flwr.app import Message
+from flwr.supercore.task_identity import TaskIdentity
+
+from fedlabelnoise import server_app
+from fedlabelnoise.engines.flower import device, records
+from fedlabelnoise.runs.experiment import prepare
+from fedlabelnoise.runs.folder import RunFolder
+from tests.user_files import table_folder
+
+SITES = ("north", "south", "east")
+SCHEMA = """\
+classes: [cat, dog, owl]
+columns:
+  weight: {type: number, center: 10, scale: 8}
+  height: {type: number, center: 2, scale: 2.5}
+  ward: {type: category, values: [east, west]}
+"""
+KEYS = {"rounds": 4, "warmup-rounds": 1, "batch-size": 8, "lr": 0.05, "method": "fedknn"}
+
+
+def write_sites(root, names=SITES):
+    """Each site has 60 samples, of which 000 to 002 are wrongly labelled. `east` has no owl."""
+    (root / "schema.yaml").write_text(SCHEMA)
+    for seed, name in enumerate(names):
+        classes = ("cat", "dog") if name == "east" else ("cat", "dog", "owl")
+        table_folder(root / name, count=60, seed=seed, wrong=3, classes=classes)
+
+
+@dataclass
+class Stage:
+    root: Path
+    own_keys: dict = field(default_factory=dict)
+    """By site, additions to its node config."""
+    offline: set = field(default_factory=set)
+    restarts: dict = field(default_factory=dict)
+    meddle: object = lambda site, round, reply: reply
+    """May change a site's reply, or hold it back by returning None."""
+    asked: list = field(default_factory=list)
+    waiting: dict = field(default_factory=dict)
+    numbers: count = field(default_factory=count)
+
+    def run(self, **keys):
+        folder = RunFolder(self.root / "server")
+        given = KEYS | {"sites": ",".join(SITES), "schema": "schema.yaml", "out": folder.path}
+        with chdir(self.root):
+            experiment = prepare(given | {"resume": folder.config.exists()} | keys)
+        with patch.multiple(TaskIdentity, _run_id=1, _node_id=1, _task_id=1):
+            server_app._deploy(self, experiment)
+        return folder.read_summary()
+
+    def folder_of(self, site):
+        (folder,) = (self.root / f"{site}-out").glob("2*")
+        return folder
+
+    def get_nodes(self):
+        return [
+            SimpleNamespace(name=name, node_id=10 + n, last_activated_at=self.restarts.get(name))
+            for n, name in enumerate(SITES)
+            if name not in self.offline
+        ]
+
+    def push_messages(self, messages):
+        (message,) = messages
+        site = SITES[message.metadata.dst_node_id - 10]
+        briefing, plan = records.unpack_plan(message.content)
+        config = {"data-dir": str(self.root / site), "out": str(self.root / f"{site}-out")}
+        config |= {"threads": 1} | self.own_keys.get(site, {})
+        (reply,) = records.unpack_replies(device.answer(briefing, plan, config))
+        message.metadata.__dict__["_message_id"] = id = str(next(self.numbers))
+        self.asked.append((site, plan.round))
+        self.waiting[id] = message, site, plan.round, reply
+        return [id]
+
+    def pull_messages(self, ids):
+        for id in ids:
+            message, *rest = self.waiting[id]
+            if reply := self.meddle(*rest):
+                yield Message(records.pack_replies([reply]), reply_to=message)
