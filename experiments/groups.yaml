@@ -53,3 +53,13 @@ scaling:
   keys: method=gossip-avg partition=iid noise=none rounds=30 eval-every=0
   figures: round_seconds gb_by_a_third gb_by_two_thirds gb_before_closing
   cells: [clients=10 train-samples=6000, clients=100]
+
+cifar10n:
+  file: cifar10n-files.yaml
+  figures: accuracy_last_10 f1_wrong label_accuracy
+  cells: [method=fedavg, method=fedknn, method=fedavg local-epochs=1 lr=0.01]
+
+large:
+  file: large-table.yaml
+  figures: f1_wrong round_seconds gb
+  cells: [method=fedknn]

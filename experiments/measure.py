@@ -95,7 +95,7 @@ def main() -> None:
     groups = yaml.safe_load((HERE / "groups.yaml").read_text())
     parser = argparse.ArgumentParser(description="Measure the figures of docs/results.md.")
     parser.add_argument("groups", nargs="+", choices=groups)
-    parser.add_argument("--data-dir", required=True, help="the folder with MNIST")
+    parser.add_argument("--data-dir", required=True, help="the folder with the groups' data")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--engine", default="flower", choices=["flower", "inline"])
     parser.add_argument("--jobs", type=int, default=1, help="cells at once; 1 for timings")

@@ -1,10 +1,13 @@
 import re
 import runpy
 import shlex
+import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+import fedlabelnoise
 from fedlabelnoise.runs.key_files import read_assignments, read_yaml
 from fedlabelnoise.runs.settings import resolve
 from fedlabelnoise.strategies import registry
@@ -18,8 +21,8 @@ def page(name):
     return (ROOT / "docs" / name).read_text()
 
 
-def block(name, language):
-    return re.search(f"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
+def block(name, language, index=0):
+    return re.findall(f"```{language}\n(.*?)```", page(name), re.DOTALL)[index]
 
 
 def test_the_keys_page_is_current():
@@ -44,6 +47,31 @@ def test_the_plug_in_example_works(run, monkeypatch, tmp_path, topology):
     monkeypatch.setitem(registry._BUILT_IN, "unlikely", runpy.run_path(str(source))["unlikely"])
     keys = {"rounds": 8, "warmup_rounds": 5, "batch_size": 16, "options": "threshold=0.15"}
     assert run(method="unlikely", topology=topology, **keys).summary["f1_wrong"] > 0.8
+
+
+def test_the_example_with_arrays_works(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(block("own-data.md", "python"), {})
+    assert capsys.readouterr().out == "['0', '0', '0']\n"
+
+
+def test_the_clinics_example_trains_and_its_model_loads_in_plain_pytorch(
+    cli, real_data, tmp_path, monkeypatch
+):
+    import timm
+
+    folder = real_data("FEDLABELNOISE_WEIGHTS")
+    runpy.run_path(str(ROOT / "examples/three_clinics.py"))["main"](tmp_path / "clinics")
+    keys = {"dataset": "files", "data_dir": "clinics/east", "weights_dir": folder, "rounds": 10}
+    result = fedlabelnoise.run(**keys, engine="inline", out="first", progress=False)
+    assert result.summary["accuracy"] > 0.75
+    image = shutil.copy("clinics/south/test/0000.png", "image.png")
+    staged = {"file": f"{folder}/resnet18.a1_in1k.safetensors"}
+    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, pretrained_cfg_overlay=staged))
+    exec(block("own-data.md", "python", 1), names := {})
+    ours = fedlabelnoise.predict("first", image)
+    assert names["classes"][names["probs"].argmax()] == ours.labels[0]
+    assert names["probs"].max().item() == pytest.approx(ours.confidences[0], abs=1e-4)
 
 
 def test_the_bound_example_shows_the_real_output(cli):
