@@ -12,6 +12,7 @@ from fedlabelnoise.data.listing import Listing
 from fedlabelnoise.data.spelling import fold, in_order, look_up, shown, vocabulary
 from fedlabelnoise.errors import InputError
 
+_FEW_CLASSES = 20
 _PLACEHOLDER = re.compile(r"na|n/a|nan|null|\?|#n/a|#[a-z/0]+[!?]")
 
 
@@ -35,6 +36,8 @@ def propose_classes(listing: Listing, cells: Array, notes: list[str]) -> tuple[s
         common = [other for other, n in counts.items() if n >= 10 * count] if count <= 3 else []
         if near := get_close_matches(name, common, n=1, cutoff=0.75):
             notes.append(f"The rare label {shown(name)} is a class. Is it {shown(near[0])}?")
+        elif common and count == 1 and len(counts) <= _FEW_CLASSES:
+            notes.append(f"The label {shown(name)} occurs once, and is a class of its own.")
     if merged := sorted(set(cells.tolist()) - counts.keys() - {""}):
         notes.append(f"The label {shown(merged[0])} counts as its commoner spelling.")
     return in_order(counts)

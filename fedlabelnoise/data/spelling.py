@@ -16,7 +16,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 def fold(text: str) -> str:
     """Reduce a value to what tells it from others: `Cat ` is `cat`, and `1.0` is `1`."""
-    folded = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return whole[1] if (whole := _WHOLE.fullmatch(folded)) else folded
 
 

@@ -28,7 +28,8 @@ _HOPELESS = {
     "for this address.",
     "Invalid SuperNode authentication": "The server rejects this site's signature. Check the "
     "clock of this machine.",
-    "[code: 305]": "The server refuses this site's key: it is unknown, or in use elsewhere.",
+    "Failed to activate SuperNode": "The server refuses this site's key: it is unknown, or in "
+    "use elsewhere.",
 }
 PATIENCE_SECONDS = 150
 """A site that was killed counts as online for up to a minute, and is refused until then."""

@@ -124,6 +124,11 @@ def test_a_test_label_unseen_in_training_is_refused_with_its_row(tmp_path, clean
         load(tmp_path / "clean")
 
 
+@pytest.mark.parametrize(("slip", "note"), [("cat.", "Is it 'cat'?"), ("see note", "occurs once")])
+def test_a_label_that_may_be_a_slip_is_warned_of(tmp_path, clean, slip, note):
+    assert note in from_text(tmp_path, clean.replace("cat", slip, 1)).notes[0]
+
+
 def test_ids_and_copies_of_the_label_are_warned_of(tmp_path):
     rows = [
         row | {"patient_no": 5000 + 7 * n, "code": n % 3, "name": f"name {n}"}
