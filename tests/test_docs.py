@@ -67,7 +67,9 @@ def test_the_clinics_example_trains_and_its_model_loads_in_plain_pytorch(
     assert result.summary["accuracy"] > 0.75
     image = shutil.copy("clinics/south/test/0000.png", "image.png")
     staged = {"file": f"{folder}/resnet18.a1_in1k.safetensors"}
-    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, pretrained_cfg_overlay=staged))
+    monkeypatch.setattr(
+        timm, "create_model", partial(timm.create_model, pretrained_cfg_overlay=staged)
+    )
     exec(block("own-data.md", "python", 1), names := {})
     ours = fedlabelnoise.predict("first", image)
     assert names["classes"][names["probs"].argmax()] == ours.labels[0]
