@@ -11,7 +11,7 @@ from flwr.clientapp import ClientApp
 from flwr.common import log
 
 from fedlabelnoise.engines.flower import device, records
-from fedlabelnoise.engines.resources import using_threads
+from fedlabelnoise.engines.resources import Gpu, using_threads
 from fedlabelnoise.errors import FedLabelNoiseError, RunError
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.host import Host
@@ -26,6 +26,7 @@ def greet(message: Message, context: Context) -> Message:
         # Ray sets this to the CPUs that Flower reserved for the worker.
         cores=int(os.environ.get("OMP_NUM_THREADS", torch.get_num_threads())),
         gpus=torch.cuda.device_count(),
+        gpu=Gpu.here(),
     )
     return Message(records.pack(greeting), reply_to=message)
 

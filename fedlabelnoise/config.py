@@ -101,9 +101,14 @@ class RunConfig(BaseModel):
         ge=1,
         le=MAX_CLIENTS,
     )
-    partition: Literal["iid", "dirichlet", "classes"] = _key("iid", "How samples are dealt out.")
+    partition: Literal["iid", "dirichlet", "classes", "overlapping"] = _key(
+        "iid", "How samples are dealt out."
+    )
     alpha: float = _key(1.5, "Dirichlet concentration; smaller is more skewed.", ge=1e-3, le=1e6)
     classes_per_client: int = _key(5, "Classes a client holds under `partition=classes`.", ge=1)
+    samples_per_client: int = _key(
+        600, "Samples that a client draws under `partition=overlapping`.", ge=1
+    )
 
     # Noise
     noise: Literal["none", "symmetric", "pairflip", "asymmetric"] = _key(
@@ -167,6 +172,9 @@ class RunConfig(BaseModel):
     lr: float = _key(0.01, "SGD's learning rate.", auto="by data set", gt=0)
     momentum: float = _key(0.9, "SGD's momentum; it restarts each round.", ge=0, lt=1)
     weight_decay: float = _key(0.0, "SGD's weight decay.", ge=0)
+    augment: Literal["none", "crop", "crop-flip"] = _key(
+        "none", "Random shifts of training images, and also mirroring."
+    )
     eval_every: int = _key(1, "Rounds between evaluations; 0 for the last round only.", ge=0)
 
     # Overlay
@@ -207,7 +215,11 @@ class RunConfig(BaseModel):
     device: Literal["auto", "cpu", "cuda"] = _key("auto", "Where clients compute.")
     engine: Literal["flower", "inline"] = _key("flower", "`inline` needs neither Flower nor Ray.")
     hosts: int | None = _key(
-        None, "Flower nodes that share the clients.", auto="by cores", ge=1, le=MAX_HOSTS
+        None,
+        "Flower nodes, or inline threads, that share the clients.",
+        auto="by cores",
+        ge=1,
+        le=MAX_HOSTS,
     )
     threads: int | None = _key(
         None,
@@ -218,6 +230,19 @@ class RunConfig(BaseModel):
     )
     gpus: int | None = _key(
         None, "GPUs to spread the hosts over.", auto="those visible", ge=0, le=MAX_HOSTS
+    )
+    trainer: Literal["auto", "one-by-one", "batched"] = _key(
+        "auto", "Whether a cohort trains as one stacked network. `auto` does so where it is faster."
+    )
+    cohort_size: int | None = _key(
+        None,
+        "The most clients that a host serves together.",
+        auto="by memory, and clients a host",
+        ge=1,
+        le=1_024,
+    )
+    precision: Literal["auto", "float32", "bfloat16"] = _key(
+        "auto", "Of a training step's arithmetic. `auto` is `bfloat16` on a GPU that has it."
     )
     ray_address: str = _key("", "`host:port` of a running Ray cluster to join.")
     round_timeout: float = _key(

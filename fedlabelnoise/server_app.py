@@ -8,11 +8,12 @@ from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
 from joblib import cpu_count
 
+from fedlabelnoise.engines.cohort_size import choose_trainer
 from fedlabelnoise.engines.flower import records
 from fedlabelnoise.engines.flower.deployed import DeployedStrategy
 from fedlabelnoise.engines.flower.exchange import START_SECONDS, exchange, wait_for_nodes
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
-from fedlabelnoise.engines.resources import choose_threads
+from fedlabelnoise.engines.resources import choose_threads, using_threads
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.overlay.mailbox import Mailbox
@@ -54,7 +55,8 @@ def _simulate(grid: Grid, experiment: Experiment) -> Run:
         from fedlabelnoise.engines.flower.mailboxes import RayMailboxes
 
         mailboxes = RayMailboxes.create(len(nodes))
-    with Run(experiment, mailboxes, partial(_show, experiment)) as run:
+    run = Run(experiment, mailboxes, partial(_show, experiment))
+    with run, using_threads(config.threads or 1):  # it evaluates beside the hosts, as one of them
         actors = len(nodes) if mailboxes else 0
         briefing = records.Briefing(run.id, config, experiment.federation.fingerprint, actors)
         CleanCountStrategy(run, nodes, briefing).start(grid)
@@ -84,4 +86,5 @@ def _meet_hosts(grid: Grid, experiment: Experiment) -> tuple[Experiment, list[in
         gpus=greeting.gpus if config.gpus is None else config.gpus,
         device=choose_device(config.device, greeting.gpus > 0),
     )
+    settled = settled.settled(**choose_trainer(settled, greeting.gpu))
     return settled, wait_for_nodes(grid, hosts)[:hosts]

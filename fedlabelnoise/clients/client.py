@@ -1,14 +1,14 @@
 """One client during one step: its data, what it received, and what it remembers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from fedlabelnoise.arrays import Array, State, Weights
+from fedlabelnoise.arrays import Array, Floats, State, Weights
 from fedlabelnoise.clients.messages import Instruction
-from fedlabelnoise.data.types import Partition, Task
+from fedlabelnoise.data.types import Partition, Rows, Task
 from fedlabelnoise.models.inputs import Inputs, standardised
 from fedlabelnoise.models.network import Network, Outputs
 from fedlabelnoise.seeds import generator
@@ -33,10 +33,14 @@ class Client:
     state: dict[str, State] = field(default_factory=dict)
     """Each part's memory, under the part's name. The host saves it after the step."""
     cached: Cache = lambda name, compute: compute()
+    resident: Rows | None = None
+    """The partition's raw samples, if the host keeps them on its GPU."""
+    together: int = 1
+    """How many models may be applied as one stack."""
 
     @cached_property
     def inputs(self) -> Inputs:
-        return standardised(self.partition.x, self.task, self.network.device)
+        return standardised(self.resident or self.partition.x, self.task, self.network.device)
 
     @cached_property
     def view(self) -> Outputs:
@@ -46,6 +50,10 @@ class Client:
     def outputs(self, weights: Weights) -> Outputs:
         """Apply any model of the run's architecture to this client's samples."""
         return self.network.outputs(weights, self.inputs)
+
+    def probabilities(self, models: Sequence[Weights]) -> Iterator[Floats]:
+        """Apply many models. Only a few of their results are in memory at a time."""
+        return self.network.probabilities(models, self.inputs, self.together)
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Return this client's stream for `purpose` in this round."""

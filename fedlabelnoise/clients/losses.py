@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -39,8 +40,18 @@ class Loss(Protocol):
     def __call__(self, client: Client, verdict: Verdict) -> Criterion: ...
 
 
-def _cross_entropy(batch: Batch) -> BatchLoss:
-    return BatchLoss(cross_entropy(batch.logits, batch.targets))
+@dataclass(frozen=True)
+class MeanOf:
+    """A criterion that is a mean over samples. A cohort that shares one needs only one call."""
+
+    each: Callable[[Tensor, Tensor], Tensor]
+    """From logits and targets to (B,) losses."""
+
+    def __call__(self, batch: Batch) -> BatchLoss:
+        return BatchLoss(self.each(batch.logits, batch.targets).mean())
+
+
+_cross_entropy = MeanOf(partial(cross_entropy, reduction="none"))
 
 
 @dataclass(frozen=True)

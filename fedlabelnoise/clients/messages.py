@@ -44,6 +44,10 @@ class Instruction:
     voters: tuple[Source, ...] = ()
     state_round: int = 0
     """The round of the client's last accepted state; 0 for none."""
+    checkpoint_round: int = 0
+    """The same as of a round earlier. That round's checkpoint may still be the last whole one."""
+    cohort: int = 0
+    """Clients with the same number are served together, by one host."""
 
     @property
     def reads(self) -> set[str]:
@@ -59,6 +63,8 @@ class Plan:
     instructions: tuple[Instruction, ...]
     models: Mapping[str, Weights] = field(default_factory=dict)
     closing: bool = False
+    pooled: bool = False
+    """Whether a host may send a cohort's weighted mean in place of its models."""
 
     def share(self, instructions: Iterable[Instruction]) -> "Plan":
         """Cut out the part for one host: these instructions and the models that they read."""
@@ -80,6 +86,8 @@ class Update:
     loss: float | None = None
     """The mean loss per sample trained on."""
     models: Mapping[str, Weights] = field(default_factory=dict)
+    carrier: int | None = None
+    """If its cohort's models were pooled, the client whose update holds their mean."""
     values: Mapping[str, float] = field(default_factory=dict)
     voters: int = 0
     """How many models voted on this client's labels just now."""

@@ -1,6 +1,6 @@
 """P-models: what a client looks at its own samples through. None is ever sent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, overload
@@ -11,7 +11,7 @@ import torch
 from fedlabelnoise.arrays import Floats, Weights
 from fedlabelnoise.clients.client import Client
 from fedlabelnoise.clients.losses import CrossEntropy, Loss
-from fedlabelnoise.clients.trainer import Job
+from fedlabelnoise.clients.sgd import Job
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.errors import InputError
@@ -156,12 +156,15 @@ class OtherModels(PModel):
 
 @dataclass(frozen=True)
 class _Predictions(Sequence[Floats]):
-    """Each voter's probabilities, computed when read, so only one is in memory at a time."""
+    """Each voter's probabilities, computed when read, so that memory does not grow with them."""
 
     client: Client
 
     def __len__(self) -> int:
         return len(self.client.voters)
+
+    def __iter__(self) -> Iterator[Floats]:
+        return self.client.probabilities(self.client.voters)
 
     @overload
     def __getitem__(self, index: int) -> Floats: ...

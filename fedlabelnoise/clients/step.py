@@ -10,7 +10,8 @@ from fedlabelnoise.clients.client import Client
 from fedlabelnoise.clients.losses import CrossEntropy, Loss
 from fedlabelnoise.clients.messages import GLOBAL, Update
 from fedlabelnoise.clients.pmodels import PRIVATE, GlobalModel, Look, PModel, look_of
-from fedlabelnoise.clients.trainer import Job, Trained, Trainer
+from fedlabelnoise.clients.sgd import Job
+from fedlabelnoise.clients.trainer import Trained, Trainer
 from fedlabelnoise.denoisers.base import Denoiser, Evidence, Verdict, check
 from fedlabelnoise.errors import FedLabelNoiseError
 

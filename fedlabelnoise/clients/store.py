@@ -1,7 +1,7 @@
 """Client state on the host's disk: `<client>/<round>.safetensors`, and cached arrays."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,12 +37,12 @@ class Store:
     def has(self, client: int, round: int) -> bool:
         return self._path(client, str(round)).exists()
 
-    def save(self, client: int, round: int, state: dict[str, State], accepted: int) -> None:
-        """Write a new state. The last `accepted` one stays, in case this one's reply is lost."""
+    def save(self, client: int, round: int, state: dict[str, State], keep: Collection[int]) -> None:
+        """Write a new state. Of the earlier ones, only those of the rounds in `keep` stay."""
         flat = {f"{part}/{name}": a for part, own in state.items() for name, a in own.items()}
         path = self._write(client, str(round), flat)
         for old in path.parent.glob("[0-9]*.safetensors"):
-            if accepted != int(old.stem) < round:
+            if int(old.stem) < round and int(old.stem) not in keep:
                 old.unlink()
 
     def cached(self, client: int, name: str, compute: Callable[[], Array]) -> Array:

@@ -1,11 +1,30 @@
 """Deal samples out to clients. Each function returns every sample's owner, (N,)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from fedlabelnoise.arrays import Ints
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.seeds import generator
 
 DIRICHLET_TRIES = 200
+
+
+@dataclass(frozen=True)
+class Overlapping:
+    """Each client draws its own subset of all samples, so there can be any number of clients.
+
+    A client's rows are drawn again whenever they are asked for, and take no memory in between.
+    """
+
+    samples: int
+    each: int
+    seed: int
+
+    def __getitem__(self, client: int) -> Ints:
+        rng = generator(self.seed, "partition", client)
+        return np.sort(rng.choice(self.samples, self.each, replace=False))
 
 
 def iid(samples: int, clients: int, rng: np.random.Generator) -> Ints:

@@ -50,5 +50,7 @@ def votes(features: Floats, labels: Ints, classes: int, k: int, own: bool = True
         near = np.flatnonzero(similarity >= least)
         rows, others = np.divmod(near, samples)
         weights, block = similarity.ravel()[near].clip(max=1), tally[start : start + step]
-        block.flat = np.bincount(rows * classes + labels[others], weights, block.size)
+        block += np.bincount(rows * classes + labels[others], weights, block.size).reshape(
+            block.shape
+        )
     return tally

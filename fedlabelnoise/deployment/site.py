@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import psutil
 import tomli_w
 from filelock import FileLock, Timeout
 
@@ -121,9 +122,21 @@ def _supernode(
                 time.sleep(0.5)
                 click.echo(log.read(), nl=False, err=True)
         finally:
-            node.terminate()  # it signs off, so it can come back at once
-            with suppress(subprocess.TimeoutExpired):
-                node.wait(15)
-            node.kill()
+            _stop(node)
         output.seek(start)
         return output.read(2**16).decode(errors="replace")
+
+
+def _stop(node: subprocess.Popen[bytes]) -> None:
+    """Let the SuperNode sign off, so that it can come back at once. Then end what it leaves."""
+    if node.poll() is not None:
+        return
+    family = psutil.Process(node.pid).children(recursive=True)
+    node.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        node.wait(15)
+    node.kill()
+    for process in family:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(family, timeout=2)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
 from joblib import cpu_count
@@ -15,7 +17,12 @@ from fedlabelnoise.arrays import size_in_bytes
 from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.runs.experiment import Experiment
 
+MEMORY_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
 HOSTS_A_GPU = 4
+"""For clients that train one by one. A batched cohort fills a GPU by itself."""
 BYTES_A_HOST = 2**30
 SMALL_MODEL_BYTES = 2**20
 """Below this, more threads gain little on an idle machine and cost dearly on a busy one."""
@@ -29,8 +36,27 @@ class Machine:
 
     @classmethod
     def here(cls) -> "Machine":
-        """Look at this machine. The count of cores heeds affinity and container limits."""
-        return cls(cpu_count(), psutil.virtual_memory().total, torch.cuda.device_count())
+        """Look at this machine, heeding affinity and a container's limits."""
+        memory = psutil.virtual_memory().total
+        for path in MEMORY_LIMITS:
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                memory = min(memory, int(path.read_text()))
+        return cls(cpu_count(), memory, torch.cuda.device_count())
+
+
+@dataclass(frozen=True)
+class Gpu:
+    free_bytes: int
+    bfloat16: bool
+
+    @classmethod
+    def here(cls) -> "Gpu | None":
+        """Look at this process's GPU. That starts CUDA, so only a host does it."""
+        if not torch.cuda.is_available():
+            return None
+        return cls(
+            torch.cuda.mem_get_info()[0], torch.cuda.is_bf16_supported(including_emulation=False)
+        )
 
 
 def choose_threads(experiment: Experiment, cores: int) -> int:
@@ -47,7 +73,10 @@ def size(experiment: Experiment, machine: Machine) -> dict[str, int]:
     visible = 0 if config.device == "cpu" else machine.gpus
     gpus = visible if config.gpus is None else config.gpus
     fit = min(machine.cores // (config.threads or 1), machine.memory // BYTES_A_HOST - 2)
-    hosts = config.hosts or max(1, min(experiment.clients_a_round, fit, HOSTS_A_GPU * gpus or fit))
+    if gpus and not config.hosts:
+        batched = config.trainer != "one-by-one" and experiment.network.stacking_layout
+        fit = min(fit, gpus * (1 if batched else HOSTS_A_GPU))
+    hosts = config.hosts or max(1, min(experiment.clients_a_round, fit))
     threads = choose_threads(experiment, machine.cores // hosts)
     return {"gpus": gpus, "hosts": hosts, "threads": threads}
 
@@ -55,6 +84,7 @@ def size(experiment: Experiment, machine: Machine) -> dict[str, int]:
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
     """Hold torch and NumPy to `count` threads. The count decides how their sums round."""
+    _keep_freed_memory()
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -62,6 +92,15 @@ def using_threads(count: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Spare each step the page faults of getting its activations' memory from the system anew.
+
+    glibc keeps freed blocks up to the size of the largest that it has given back, 32 MiB at most.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 @cache

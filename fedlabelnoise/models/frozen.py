@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fedlabelnoise.arrays import Floats
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models.network import Network
+from fedlabelnoise.models.network import Network, seeded
 from fedlabelnoise.models.pretrained import TimmNetwork, resized
 
 Extractor = Callable[[Tensor], Floats]
@@ -61,7 +62,7 @@ def from_timm(
             f"{name} would be a timm network, which takes grey or RGB images, but the inputs "
             f"have the shape {task.shape}. For a table, model=mlp fits."
         )
-    with torch.random.fork_rng(devices=[]):
+    with seeded(np.random.default_rng(0), torch.device("cpu")):
         model = TimmNetwork(name, 0, weights_dir, pretrained)
     model.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

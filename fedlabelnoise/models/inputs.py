@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from fedlabelnoise.data.types import Rows, Task
 
 RESIDENT_BYTES = 2**27
+"""The most that one client's standardised samples may take, to be held as one tensor."""
 _BATCH_PIXELS = 2**18
 
 
@@ -30,10 +32,20 @@ class Stream:
 
     def __getitem__(self, rows: slice | Tensor) -> Tensor:
         raw = self.x[rows if isinstance(rows, slice) else rows.cpu().numpy()]
-        return torch.from_numpy(self.task.inputs(raw)).to(self.device)
+        if isinstance(raw, Tensor):
+            task = self.task
+            return (raw.float() - task.mean * task.peak) / (task.std * task.peak)
+        return torch.from_numpy(self.task.inputs(raw)).to(self.device, non_blocking=True)
 
 
 Inputs = Tensor | Stream
+
+
+def resident(x: Rows, device: torch.device, room: int) -> Rows:
+    """Copy raw samples to `device`, if they take no more than `room` bytes there."""
+    if x[:1].nbytes * len(x) > room:
+        return x
+    return cast(Rows, torch.tensor(x[:], device=device))
 
 
 def standardised(x: Rows, task: Task, device: torch.device) -> Inputs:

@@ -1,18 +1,25 @@
 """One architecture on one device, through which any number of weight sets pass."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
+from threading import RLock
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedlabelnoise.arrays import Floats, Weights
+from fedlabelnoise.arrays import Floats, Weights, size_in_bytes
 from fedlabelnoise.errors import InputError, describe
 from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
 from fedlabelnoise.models.choice import builder, is_timm
 from fedlabelnoise.models.inputs import Inputs, batches
+from fedlabelnoise.models.probing import saved_bytes, stacking_layout
+from fedlabelnoise.models.stacking import Stack
+
+_GLOBAL_DICE = RLock()
+"""Torch has one generator for all threads."""
 
 
 @dataclass(frozen=True)
@@ -29,17 +36,25 @@ def choose_device(asked: str, has_gpu: bool) -> str:
     return asked if asked != "auto" else "cuda" if has_gpu else "cpu"
 
 
+def torch_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
+
+
+def repeatable(device: torch.device) -> AbstractContextManager[object]:
+    """Keep cuDNN to the algorithms that give the same bits each time."""
+    if device.type == "cuda":
+        return torch.backends.cudnn.flags(enabled=True, deterministic=True)
+    return nullcontext()
+
+
 @contextmanager
 def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     """Draw torch's randomness from `rng`, and leave the caller's torch streams as they were."""
-    seed = int(rng.integers(2**63))
-    on_gpu = device.type == "cuda"
-    with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"))
+    seed, gpus = torch_seed(rng), [device] if device.type == "cuda" else []
+    with _GLOBAL_DICE, torch.random.fork_rng(gpus, device_type="cuda"), repeatable(device):
         torch.default_generator.manual_seed(seed)
-        if on_gpu:
+        if gpus:
             torch.cuda.manual_seed(seed)
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
         yield
 
 
@@ -50,15 +65,16 @@ def weights_of(module: nn.Module) -> Weights:
 
 def load_into(module: nn.Module, weights: Weights) -> nn.Module:
     """Overwrite a module's parameters and buffers."""
-    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    writable = {name: np.require(array, requirements="W") for name, array in weights.items()}
+    module.load_state_dict({name: torch.from_numpy(array) for name, array in writable.items()})
     return module
 
 
 class Network:
     """Builds, initialises and applies an architecture.
 
-    Clients are only arrays in main memory. They take turns in the two modules here, one
-    for training and one for looking, so an idle client holds nothing on the device.
+    Clients are only arrays in main memory. They take turns in the modules here, for
+    training and for looking, so an idle client holds nothing on the device.
     """
 
     def __init__(
@@ -69,6 +85,7 @@ class Network:
         self.device = torch.device(device)
         self._viewer = self._place(self._build(np.random.default_rng(0))).eval()
         self._learner: nn.Module | None = None
+        self._stack: Stack | None = None
         self.template = weights_of(self._viewer)
         """Weights of the right names, shapes and types, to check received ones against."""
         self.buffers = frozenset(name for name, _ in self._viewer.named_buffers())
@@ -86,6 +103,38 @@ class Network:
         if self._learner is None:
             self._learner = self._place(self._build(np.random.default_rng(0)))
         return load_into(self._learner, weights).train()
+
+    def stack(self) -> Stack | None:
+        """Lend the stack until the next call; None if this architecture cannot be stacked."""
+        if self._stack is None and (layout := self.stacking_layout):
+            self._stack = Stack(self._viewer, layout)
+        return self._stack
+
+    @cached_property
+    def stacking_layout(self) -> torch.memory_format | None:
+        module = self._build(rng := np.random.default_rng(0))
+        with seeded(rng, torch.device("cpu")):
+            return stacking_layout(module, self.shape)
+
+    def training_bytes(self, batch_size: int) -> int:
+        """Estimate one client's step: weights, gradients, momentum and a batch's activations."""
+        module = self._build(rng := np.random.default_rng(0))
+        with seeded(rng, torch.device("cpu")):
+            return 3 * size_in_bytes(self.template) + batch_size * saved_bytes(module, self.shape)
+
+    def probabilities(
+        self, models: Sequence[Weights], inputs: Inputs, together: int
+    ) -> Iterator[Floats]:
+        """Give many models' probabilities, applying up to `together` of them as one stack."""
+        for start in range(0, len(models), together):
+            group = models[start : start + together]
+            if len(group) > 1 and (stack := self.stack()):
+                with torch.no_grad():
+                    stack.load(group)
+                    logits = [stack(stack.pack([batch] * len(group))) for batch in batches(inputs)]
+                yield from torch.cat(logits).transpose(0, 1).softmax(dim=2).cpu().numpy()
+            else:
+                yield from (self.outputs(weights, inputs).probs for weights in group)
 
     @torch.no_grad()
     def outputs(self, weights: Weights, inputs: Inputs) -> Outputs:

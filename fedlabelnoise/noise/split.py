@@ -1,7 +1,7 @@
 """Combine a partition with noise, in either of FedDual's two orders (its section 3.2)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Split:
 
     owners: Ints
     given: Ints
+    subsets: partition.Overlapping | None = None
+    """If clients share samples, this stands in for `owners`."""
 
 
 def split(
@@ -35,6 +37,8 @@ def split(
     ANDC corrupts with one matrix, then partitions by the given label. DCAN partitions by
     the true label, then corrupts each client with a matrix of its own.
     """
+    if config.partition == "overlapping" and fixed is None:
+        return _overlapping(true, classes, swaps, config)
     _check(len(true), config)
     if config.noise == "none":
         return Split(_owners(true, config, fixed), true)
@@ -58,6 +62,23 @@ def split(
     if config.noise_spread == "dirichlet" and (wrong := given != true).any():
         owners[wrong] = _spread(given[wrong], owners[~wrong], config)
     return Split(owners, given)
+
+
+def _overlapping(
+    true: Ints, classes: int, swaps: Sequence[tuple[int, int]], config: RunConfig
+) -> Split:
+    """A sample has one given label, whoever holds it: the whole set is corrupted as one client."""
+    each = config.samples_per_client
+    if each > len(true):
+        raise InputError(
+            f"samples-per-client={each} is more than the {len(true)} training samples."
+        )
+    for key in filter(config.chosen, ("noise-jitter", "noise-spread")):
+        raise InputError(f"{key} gives clients their own noise, so they cannot be overlapping.")
+    whole = split(
+        true, classes, swaps, config.model_copy(update={"partition": "iid", "clients": 1})
+    )
+    return replace(whole, subsets=partition.Overlapping(len(true), each, config.seed))
 
 
 def _owners(labels: Ints, config: RunConfig, fixed: Ints | None) -> Ints:

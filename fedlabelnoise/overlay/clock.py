@@ -55,7 +55,7 @@ class Clock:
         self.now = 0.0
 
     def snapshot(self) -> Snapshot:
-        boxes = {"inbox": self._inbox, "outbox": self._outbox}
+        boxes = {"inbox": [*map(list, self._inbox)], "outbox": [*map(list, self._outbox)]}
         return {"now": self.now, "free_at": list(self._free_at.items()), **boxes}
 
     def restore(self, saved: Snapshot) -> None:

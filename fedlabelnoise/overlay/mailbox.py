@@ -20,8 +20,8 @@ class Mailboxes(Protocol):
     def read(self, reader: int, names: Collection[str]) -> dict[str, bytes]:
         """Fetch models for a peer. Raise a `RunError` for one that was not sent to it."""
 
-    def save(self, folder: Path) -> None:
-        """Write the models posted since the last call to `folder`, for a checkpoint."""
+    def save(self, folder: Path, names: Collection[str]) -> None:
+        """Write these models to `folder`, for a checkpoint, unless an earlier call has."""
 
     def load(self, folder: Path, names: Collection[str]) -> None:
         """Take saved models in again. They do not pass through the caller."""
@@ -38,6 +38,7 @@ class Mailbox:
     def admit(self, reads: Mapping[int, Collection[str]], keep: Collection[str]) -> None:
         self._reads = reads
         self.parcels = {name: parcel for name, parcel in self.parcels.items() if name in keep}
+        self._unsaved.intersection_update(keep)
 
     def post(self, name: str, parcel: bytes) -> None:
         self.parcels[name] = self._wrap(parcel)
@@ -51,10 +52,10 @@ class Mailbox:
                 raise RunError(f"Model {name} is missing from the mailboxes.")
         return {name: self.parcels[name] for name in names}
 
-    def save(self, folder: Path) -> None:
-        for name in self._unsaved & self.parcels.keys():
+    def save(self, folder: Path, names: Collection[str]) -> None:
+        for name in self._unsaved.intersection(names):
             write_atomically(folder / f"{name}.safetensors", self._unwrap(self.parcels[name]))
-        self._unsaved.clear()
+            self._unsaved.remove(name)
 
     def load(self, folder: Path, names: Collection[str]) -> None:
         try:

@@ -61,6 +61,9 @@ class Experiment:
         if config.dp_noise:
             assembly.check_private(config, recipe)
         _check_sizes(federation, recipe)
+        if config.augment != "none" and len(task.shape) != 3:
+            advice = " Set freeze=false." if task.backbone else ""
+            raise InputError(f"augment={config.augment} needs images, not features.{advice}")
         name = config.head if task.backbone else config.model
         network = Network(name, task.shape, task.classes, weights_dir=config.weights_dir)
         rule, topology = assembly.rule_for(config, network), assembly.topology_for(config, recipe)
@@ -101,8 +104,9 @@ class Experiment:
         return self.network.initial(generator(self.config.seed, "initial model"))
 
     def network_on(self, device: str) -> Network:
-        if device == "cpu":
-            return self.network
+        return self.network if device == "cpu" else self.new_network(device)
+
+    def new_network(self, device: str) -> Network:
         task = self.task
         return Network(self.network.name, task.shape, task.classes, device, self.config.weights_dir)
 
@@ -129,7 +133,7 @@ class Experiment:
                 "filtered in training."
             )
         if self.task.schema and "features" in getattr(self.recipe.denoiser, "needs", ()):
-            held = zip(federation.names, federation.rows, strict=True)
+            held = ((name, federation.rows[c]) for c, name in enumerate(federation.names))
             alone = [shown(n) for n, rows in held if len(np.unique(federation.given[rows])) == 1]
             if alone:
                 found.append(
@@ -175,7 +179,7 @@ def _fitted(given: Mapping[str, Any], dataset: Dataset) -> tuple[RunConfig, Data
 
 
 def _check_sizes(federation: Federation, recipe: Recipe) -> None:
-    sizes = np.bincount(federation.split.owners, minlength=1)
+    sizes = federation.sizes
     who, size = f"Client {shown(federation.names[sizes.argmax()])}", int(sizes.max())
     scores = size * federation.dataset.task.classes
     limits.check(scores, limits.CLIENT_SCORES, "samples times classes", who)

@@ -10,7 +10,7 @@ import numpy as np
 from fedlabelnoise.arrays import Ints, digest
 from fedlabelnoise.config import MAX_CLIENTS, RunConfig
 from fedlabelnoise.data import catalog, limits, own
-from fedlabelnoise.data.partition import rows_by_client
+from fedlabelnoise.data.partition import Overlapping, rows_by_client
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.data.types import Dataset, Partition, Samples, Selection
@@ -80,9 +80,16 @@ class Federation:
         return cls(prepared(dataset, config), split, names, reviewed)
 
     @cached_property
-    def rows(self) -> list[Ints]:
+    def rows(self) -> list[Ints] | Overlapping:
         """Each client's rows in the training set."""
-        return rows_by_client(self.split.owners, len(self.names))
+        return self.split.subsets or rows_by_client(self.split.owners, len(self.names))
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """How many samples each client holds."""
+        if subsets := self.split.subsets:
+            return np.full(len(self.names), subsets.each)
+        return np.bincount(self.split.owners, minlength=len(self.names))
 
     @cached_property
     def given(self) -> Ints:

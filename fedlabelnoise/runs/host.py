@@ -7,19 +7,26 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import safetensors.numpy
+import torch
 from safetensors import SafetensorError
 
 from fedlabelnoise.arrays import Weights, defect
+from fedlabelnoise.clients.batched import Batched
 from fedlabelnoise.clients.client import Client
 from fedlabelnoise.clients.messages import GLOBAL, INITIAL, Instruction, Plan, Update, posted_name
+from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.clients.step import DivergedError, step, unjudged
 from fedlabelnoise.clients.store import Store
-from fedlabelnoise.clients.trainer import OneByOne, Trainer
+from fedlabelnoise.clients.trainer import OneByOne
+from fedlabelnoise.data.types import Rows, Selection
 from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.errors import RunError, describe
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.files import SavedModel
+from fedlabelnoise.models.inputs import resident
+from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay.mailbox import Mailboxes
+from fedlabelnoise.runs import cohorts
 from fedlabelnoise.runs.contact_sheets import write_sheet
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import RunFolder
@@ -40,7 +47,14 @@ class _Visit:
 class Host:
     """Can serve any client, as it keeps nothing of one in memory between plans."""
 
-    def __init__(self, experiment: Experiment, run_id: str, mailboxes: Mailboxes | None) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        run_id: str,
+        mailboxes: Mailboxes | None,
+        network: Network | None = None,
+    ) -> None:
+        """Hosts in one process each need a `network` of their own."""
         config = experiment.config
         self._experiment, self._mailboxes = experiment, mailboxes
         self._folder = RunFolder(Path(config.out))
@@ -51,9 +65,9 @@ class Host:
                 "folder that all machines share."
             )
         self._store = Store(self._folder.state, run_id, experiment.federation.fingerprint)
-        self._network = experiment.network_on(config.device)
+        self._network = network or experiment.network_on(config.device)
         self._examiner = Examiner(experiment.federation, self._network)
-        self._trainer: Trainer = OneByOne(
+        self._sgd = Sgd(
             network=self._network,
             epochs=config.local_epochs,
             batch_size=config.batch_size,
@@ -61,33 +75,48 @@ class Host:
             momentum=config.momentum,
             weight_decay=config.weight_decay,
             refilter=config.refilter,
+            augment=config.augment,
+            bfloat16=config.precision == "bfloat16",
         )
+        batched = config.trainer == "batched"
+        self._trainer = Batched(self._sgd) if batched else OneByOne(self._sgd)
+        self._together = (batched and config.cohort_size) or 1
 
     def serve(self, plan: Plan) -> list[Reply]:
         """Answer each instruction. A client's failure is an answer; a `RunError` ends the run."""
-        replies, size = [], self._trainer.cohort_size
-        for start in range(0, len(plan.instructions), size):
-            cohort = plan.instructions[start : start + size]
-            try:
-                replies += self._serve_cohort(plan, cohort)
-            except RunError:
-                raise
-            except Exception as error:
+        served = (self._attempt(plan, cohort) for cohort in cohorts.split(plan.instructions))
+        return [reply for replies in served for reply in replies]
+
+    def interrupt(self) -> None:
+        """From another thread, end the training that is going on."""
+        self._sgd.interrupted.set()
+
+    def _attempt(self, plan: Plan, cohort: Sequence[Instruction]) -> list[Reply]:
+        """If a cohort fails, serve its clients singly, so that only those at fault fail."""
+        try:
+            return self._serve_cohort(plan, cohort)
+        except RunError:
+            raise
+        except Exception as error:
+            if len(cohort) == 1:
                 if not isinstance(error, DivergedError):
                     logger.exception("Client %d failed in round %d", cohort[0].client, plan.round)
-                replies += [Reply(Update(client=i.client, error=describe(error))) for i in cohort]
-        return replies
+                return [Reply(Update(client=cohort[0].client, error=describe(error)))]
+            logger.info("Round %d: a cohort goes one by one after %s", plan.round, describe(error))
+        return [reply for each in cohort for reply in self._attempt(plan, [each])]
 
     def _serve_cohort(self, plan: Plan, cohort: Sequence[Instruction]) -> list[Reply]:
-        visits = [self._arrive(plan, instruction) for instruction in cohort]
+        at_hand = dict(plan.models)
+        visits = [self._arrive(plan, instruction, at_hand) for instruction in cohort]
         results = step([visit.client for visit in visits], self._experiment.recipe, self._trainer)
-        return [self._leave(plan, v, *result) for v, result in zip(visits, results, strict=True)]
+        replies = [self._leave(plan, v, *result) for v, result in zip(visits, results, strict=True)]
+        return cohorts.pool(replies) if plan.pooled else replies
 
-    def _arrive(self, plan: Plan, instruction: Instruction) -> _Visit:
+    def _arrive(self, plan: Plan, instruction: Instruction, at_hand: dict[str, Weights]) -> _Visit:
         """Load a client's data and state, and merge the models that reached it."""
         experiment, who = self._experiment, instruction.client
-        models, notes = self._read(plan, instruction)
-        own = models[instruction.start.name]
+        models, notes = self._read(instruction, at_hand)
+        own, rows = models[instruction.start.name], experiment.federation.rows[who]
         client = Client(
             instruction=instruction,
             round=plan.round,
@@ -99,6 +128,8 @@ class Host:
             voters=[models[s.name] for s in instruction.voters if s.name in models],
             state=self._store.load(who, instruction.state_round),
             cached=partial(self._store.cached, who),
+            resident=None if self._resident is None else Selection(self._resident, rows),
+            together=self._together,
         )
         if arrived := [
             Offer(source.client, models[source.name], source.count)
@@ -110,14 +141,21 @@ class Host:
             client.weights = merged(chosen, experiment.rule, own)
         return _Visit(client, own, notes)
 
-    def _read(self, plan: Plan, instruction: Instruction) -> tuple[dict[str, Weights], list[str]]:
-        """Fetch an instruction's models, leaving out, with a note, any that is damaged."""
+    def _read(
+        self, instruction: Instruction, at_hand: dict[str, Weights]
+    ) -> tuple[dict[str, Weights], list[str]]:
+        """Fetch an instruction's models, leaving out, with a note, any that is damaged.
+
+        Those from the mailboxes are added to `at_hand`, for the rest of the cohort.
+        """
         wanted = instruction.reads
-        models = {name: plan.models[name] for name in wanted & plan.models.keys()}
+        models = {name: at_hand[name] for name in wanted & at_hand.keys()}
         if INITIAL in wanted - models.keys():
             models[INITIAL] = self._initial
         posted = sorted(wanted - models.keys())
-        parcels = self._mailboxes.read(instruction.client, posted) if self._mailboxes else {}
+        parcels = (
+            self._mailboxes.read(instruction.client, posted) if self._mailboxes and posted else {}
+        )
         notes = []
         for name, parcel in parcels.items():
             try:
@@ -128,6 +166,7 @@ class Host:
             if problem:
                 notes.append(f"ignored model {name} (peer@round) for {problem}")
                 models.pop(name, None)
+        at_hand |= models
         # A peer whose own model is damaged starts afresh, and the merge brings it back.
         if instruction.start.name not in models:
             models[instruction.start.name] = self._initial
@@ -150,7 +189,8 @@ class Host:
             if self._is_peer and self._is_site:  # the server cannot read it from this disk
                 update = replace(update, models={GLOBAL: client.weights})
         elif any(client.state.values()):
-            self._store.save(who, plan.round, client.state, client.instruction.state_round)
+            keep = client.instruction.state_round, client.instruction.checkpoint_round
+            self._store.save(who, plan.round, client.state, keep)
             update = replace(update, saved_state=True)
         if self._mailboxes and update.models:
             parcel = safetensors.numpy.save(update.models[GLOBAL])
@@ -167,6 +207,14 @@ class Host:
             write_atomically(path, saved.to_bytes())
         LabelList(folder.label_list(name), federation, who).write(verdict)
         write_sheet(folder.sheet(name), federation, who, verdict)
+
+    @cached_property
+    def _resident(self) -> Rows | None:
+        """On a GPU, the raw training set: copied there once, if it fits a fifth of the room."""
+        if (device := self._network.device).type != "cuda":
+            return None
+        room = torch.cuda.mem_get_info()[0] // 5
+        return resident(self._experiment.federation.dataset.train.x, device, room)
 
     @cached_property
     def _initial(self) -> Weights:

@@ -5,7 +5,9 @@ Every engine drives the same loop:
     with Run(...) as run:
         for round in run.exchanges:
             plan = run.plan(round)
-            run.complete(plan, <the hosts' replies to plan>)
+            <send the plan to the hosts>
+            run.catch_up()
+            run.complete(plan, <their replies>)
 """
 
 import uuid
@@ -24,7 +26,7 @@ from fedlabelnoise.errors import RunError, describe
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.files import SavedModel, read_model
 from fedlabelnoise.overlay.mailbox import Mailboxes
-from fedlabelnoise.runs import checkpoint, resuming
+from fedlabelnoise.runs import checkpoint, cohorts, resuming
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import Line, RunFolder, stored_keys
 from fedlabelnoise.runs.record import Record
@@ -56,6 +58,8 @@ class Run:
         self._record = Record(experiment, self.folder, on_round)
         self._skips, self._last_skip, self._has_trained = 0, "", False
         self._lock = ExitStack()
+        self._behind: tuple[int, Snapshot] | None = None
+        """The last round and the coordinator's state after it, until they are on disk."""
 
     def __enter__(self) -> "Run":
         if not self.config.resume:
@@ -66,7 +70,7 @@ class Run:
                 self._restore(saved)
             if (schema := self.experiment.task.schema) and not self.folder.schema.exists():
                 write_atomically(self.folder.schema, as_yaml(schema))
-            self._checkpoint(self.exchanges.start - 1)
+            self._checkpoint(self.exchanges.start - 1, self.coordinator.snapshot())
             self._lock = stack.pop_all()
         return self
 
@@ -77,7 +81,10 @@ class Run:
                 write_atomically(self.folder.error, f"{describe(error)}\n".encode())
 
     def plan(self, round: int) -> Plan:
-        plan = self.coordinator.plan(round)
+        plan, sizes = self.coordinator.plan(round), self.experiment.federation.sizes
+        plan = replace(
+            plan, instructions=cohorts.form(plan.instructions, sizes, self.config.cohort_size or 1)
+        )
         if self.mailboxes:
             reads = {each.client: each.reads for each in plan.instructions}
             self.mailboxes.admit(reads, self.coordinator.unread())
@@ -85,6 +92,7 @@ class Run:
 
     def complete(self, plan: Plan, replies: Sequence[Reply]) -> None:
         """Aggregate and record one exchange. Raise a `RunError` if the run cannot go on."""
+        self.catch_up()
         updates = [reply.update for reply in replies]
         if self.config.sites:
             updates = [self._relay(plan, update) for update in updates]
@@ -96,11 +104,18 @@ class Run:
             self._record.close(plan, outcome, scores)
             return
         self._record.add(plan, outcome, scores)
-        if (model := self.coordinator.model) is not None and not self.config.sites:
-            evaluated = is_evaluated(plan.round, self.config)
-            self._record.flush(self._examiner.accuracy(model) if evaluated else None)
         self._watch_skips(plan, outcome)
-        self._checkpoint(plan.round)
+        self._behind = plan.round, self.coordinator.snapshot()
+
+    def catch_up(self) -> None:
+        """Evaluate and commit the last round. The hosts can be training the next meanwhile."""
+        if self._behind is None:
+            return
+        (round, state), self._behind = self._behind, None
+        if (model := self.coordinator.model) is not None and not self.config.sites:
+            evaluated = is_evaluated(round, self.config)
+            self._record.flush(self._examiner.accuracy(model) if evaluated else None)
+        self._checkpoint(round, state)
 
     def _with_relayed_models(self, plan: Plan) -> Plan:
         """Sites cannot reach the mailboxes, so under gossip the plan carries their letters."""
@@ -127,24 +142,24 @@ class Run:
             self.mailboxes.post(name, safetensors.numpy.save(model))
         return replace(update, models={})
 
-    def _checkpoint(self, round: int) -> None:
+    def _checkpoint(self, round: int, coordinator: Snapshot) -> None:
         """Commit a round. The files that the last checkpoint needs stay until this one is whole.
 
-        Clients saved their state during the round, each beside its last accepted one.
+        Clients saved their state during the round, each beside those that it may go back to.
         """
+        unread = self.coordinator.unread()
         if self.mailboxes:
-            self.mailboxes.save(self.folder.mail)
+            self.mailboxes.save(self.folder.mail, unread)
         snapshot = {
             "round": round,
             "id": self.id,
             "config": stored_keys(self.config),
             "digests": self.experiment.digests,
-            "coordinator": self.coordinator.snapshot(),
+            "coordinator": coordinator,
             "record": self._record.snapshot(),
             "skips": (self._skips, self._last_skip, self._has_trained),
         }
         checkpoint.write(self.folder.checkpoint, snapshot)
-        unread = self.coordinator.unread()
         for path in self.folder.mail.glob("*"):
             if path.stem not in unread:
                 path.unlink()

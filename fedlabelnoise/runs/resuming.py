@@ -13,8 +13,9 @@ from fedlabelnoise.runs.folder import RunFolder, stored_keys
 from fedlabelnoise.runs.label_lists import LabelList
 
 MACHINE_KEYS = ("engine", "hosts", "threads", "gpus", "device", "ray-address", "round-timeout")
+TRAINER_KEYS = ("trainer", "cohort-size", "precision")
 PLACE_KEYS = ("data-dir", "schema", "reviewed-labels", "cache-dir", "weights-dir")
-CHANGEABLE = ("rounds", *PLACE_KEYS, *MACHINE_KEYS, "min-replies", "round-retries")
+CHANGEABLE = ("rounds", *PLACE_KEYS, *MACHINE_KEYS, *TRAINER_KEYS, "min-replies", "round-retries")
 
 
 def last_checkpoint(folder: RunFolder) -> Snapshot | None:

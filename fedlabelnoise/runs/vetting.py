@@ -16,7 +16,7 @@ def objection(
 ) -> str | None:
     """Say what is wrong with a reply to `instruction`, or return None."""
     update = reply.update
-    if update.client != instruction.client:
+    if update.client != instruction.client or update.carrier is not None:
         return "another site's number"
     texts = [update.error or "", *update.notes]
     if sum(map(len, texts)) + len(texts) > MAX_TEXT or not all(map(str.isprintable, texts)):

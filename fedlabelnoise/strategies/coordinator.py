@@ -35,6 +35,7 @@ class Coordinator(ABC):
         self.config, self._planner = config, planner
         self._planner_state: State = {}
         self._state_rounds = np.zeros(config.clients, dtype=np.int64)
+        self._replaced: dict[int, int] = {}  # the entries above that the last round changed
 
     @abstractmethod
     def plan(self, round: int) -> Plan:
@@ -48,6 +49,7 @@ class Coordinator(ABC):
             for u in sorted(updates, key=lambda update: update.client)
         ]
         accepted = [update for update in checked if not update.error]
+        self._replaced = {u.client: int(self._state_rounds[u.client]) for u in accepted}
         for update in accepted:
             self._state_rounds[update.client] = plan.round if update.saved_state else 0
         self._planner_state = self._planner.review(self._turn, accepted, self._planner_state)
@@ -88,6 +90,10 @@ class Coordinator(ABC):
             sampled=sampled,
         )
         return [
-            replace(each, state_round=int(self._state_rounds[each.client]))
+            replace(
+                each,
+                state_round=int(self._state_rounds[each.client]),
+                checkpoint_round=self._replaced.get(each.client, 0),
+            )
             for each in self._planner.plan(self._turn, self._planner_state)
         ]

@@ -69,12 +69,9 @@ class BestOnOwnData:
             chance = self.best * self.rounds / max(self.peers - 1, 1)
             chosen = [o for o in order if np.sum(picks == o.peer) > max(chance - 1, 0)]
             return equally(own, chosen[: self.sample], client)
-
-        def errors(offer: Offer) -> int:
-            predicted = client.outputs(offer.weights).probs.argmax(axis=1)
-            return int(np.sum(predicted != client.partition.given))
-
-        chosen = sorted(order[: self.sample], key=errors)[: self.best]
+        tried = client.probabilities([offer.weights for offer in order[: self.sample]])
+        errors = [np.sum(probs.argmax(axis=1) != client.partition.given) for probs in tried]
+        chosen = [order[i] for i in np.argsort(errors, kind="stable")[: self.best]]
         picks = np.append(picks, [offer.peer for offer in chosen])
         client.state["merge"] = {"picks": picks, "merges": np.asarray(merges + 1)}
         return equally(own, chosen, client)

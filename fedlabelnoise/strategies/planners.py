@@ -95,7 +95,7 @@ class VoteOnce(Planner):
         return state
 
     def may_vote(self, state: State) -> bool:
-        return not state["voted"].all()
+        return not (state and state["voted"].all())
 
     @staticmethod
     def _blank(clients: int) -> State:

@@ -8,12 +8,17 @@ import numpy as np
 
 from fedlabelnoise.arrays import Array, State, Weights
 
+_BLOCK = 2**15
+"""Values summed at a time, so that a large model's products stay in the cache."""
+
 
 class Rule:
     """Base of the rules. `models` come in client order, and each count is positive."""
 
     stateless: ClassVar[bool] = True
     """Whether it needs no memory between rounds, so that a peer can merge by it too."""
+    linear: ClassVar[bool] = False
+    """Whether it reads only the weighted mean, so that a host can average its cohort first."""
 
     def __call__(
         self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
@@ -31,8 +36,12 @@ def average(models: Iterable[Weights], counts: Sequence[int]) -> Weights:
     totals: Weights = {}
     for model, share in zip(models, np.divide(counts, sum(counts)), strict=True):
         for name, tensor in model.items():
-            totals[name] = totals.get(name, 0) + share * tensor.astype(np.float64)
-    return {name: _typed(total, model[name]) for name, total in totals.items()}
+            if name not in totals:
+                totals[name] = np.zeros(tensor.size)
+            total, flat = totals[name], tensor.reshape(-1)
+            for at in range(0, len(flat), _BLOCK):
+                total[at : at + _BLOCK] += share * flat[at : at + _BLOCK]
+    return {name: _typed(totals.pop(name).reshape(t.shape), t) for name, t in model.items()}
 
 
 class FedAvg(Rule):
@@ -40,6 +49,8 @@ class FedAvg(Rule):
 
     Departure: the weights are normalised over the models at hand, so that they sum to 1.
     """
+
+    linear = True
 
     def __call__(
         self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
@@ -87,6 +98,7 @@ class FedAdam(Rule):
     beta2: float = 0.99
     tau: float = 1e-3
     stateless = False
+    linear = True
 
     def __call__(
         self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State

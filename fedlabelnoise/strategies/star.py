@@ -1,5 +1,6 @@
 """The coordinator of a federation with a server."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 
@@ -39,7 +40,9 @@ class Star(Coordinator):
             for each in self._instruct(round, range(config.clients), sampled)
         ]
         models = {GLOBAL: self.model} | {s.name: model for s, model in self._latest.items()}
-        plan = Plan(round=round, instructions=(), models=models, closing=round > config.rounds)
+        pooled = self._rule.linear and not self._planner.may_vote(self._planner_state)
+        closing = round > config.rounds
+        plan = Plan(round=round, instructions=(), models=models, closing=closing, pooled=pooled)
         return plan.share(instructions)
 
     def snapshot(self) -> Snapshot:
@@ -53,15 +56,20 @@ class Star(Coordinator):
         self._latest = {Source(*source): model for source, model in saved["latest"]}
 
     def _objection(self, update: Update) -> str | None:
+        if update.carrier not in (None, update.client):
+            return None
         problem = defect(update.models.get(GLOBAL, {}), self.model)
         return problem and f"its update was rejected for {problem}"
 
     def _absorb(self, plan: Plan, trained: Sequence[Update], outcome: Outcome) -> Outcome:
         outcome = replace(outcome, copies_sent={update.client: 1 for update in trained})
+        stands_for: Counter[int] = Counter()
+        for update in trained:
+            stands_for[update.client if update.carrier is None else update.carrier] += update.kept
         latest = {
-            Source(posted_name(u.client, plan.round), u.client, u.kept): u.models[GLOBAL]
+            Source(posted_name(u.client, plan.round), u.client, count): u.models[GLOBAL]
             for u in trained
-            if u.kept
+            if (count := stands_for[u.client])
         }
         if not latest:
             return outcome

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedlabelnoise.clients.batched import Batched
 from fedlabelnoise.clients.client import Client
 from fedlabelnoise.clients.messages import GLOBAL, Instruction
 from fedlabelnoise.clients.pmodels import Twin
+from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.clients.step import step
-from fedlabelnoise.clients.trainer import OneByOne
 from fedlabelnoise.data.types import Partition, Task
 from fedlabelnoise.denoisers.knn import Knn
 from fedlabelnoise.models.network import Network
@@ -32,11 +33,12 @@ def accuracy_after_training(device):
         network=network,
         weights=network.initial(rng),
     )
-    recipe, trainer = Recipe(denoiser=Knn(), p_model=Twin()), OneByOne(network=network, lr=0.1)
+    recipe, trainer = Recipe(denoiser=Knn(), p_model=Twin()), Batched(Sgd(network=network, lr=0.1))
+    cohort = [client, replace(client, instruction=Instruction(client=1, judge=True), state={})]
     for round in range(1, 6):
-        ((update, _),) = step([client], recipe, trainer)
-        client = replace(client, round=round + 1, weights=average([update.models[GLOBAL]], [1]))
-    return float(np.mean(client.view.probs.argmax(axis=1) == true))
+        models = [update.models[GLOBAL] for update, _ in step(cohort, recipe, trainer)]
+        cohort = [replace(c, round=round + 1, weights=average(models, [1, 1])) for c in cohort]
+    return float(np.mean(cohort[0].view.probs.argmax(axis=1) == true))
 
 
 if __name__ == "__main__":

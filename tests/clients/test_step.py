@@ -6,6 +6,7 @@ import pytest
 from fedlabelnoise import Recipe, Verdict
 from fedlabelnoise.clients import pmodels
 from fedlabelnoise.clients.messages import GLOBAL
+from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.clients.step import step
 from fedlabelnoise.clients.trainer import OneByOne
 from tests.support import distance, products, toy_client
@@ -28,7 +29,7 @@ class Spy:
     def step(self, client, p_model, **settings):
         def trainer(jobs):
             self.jobs += jobs
-            return OneByOne(network=client.network, lr=0.1, **settings)(jobs)
+            return OneByOne(Sgd(network=client.network, lr=0.1, **settings))(jobs)
 
         return step([client], Recipe(denoiser=self, p_model=p_model), trainer)[0][0]
 

@@ -6,7 +6,8 @@ import torch
 
 from fedlabelnoise import Verdict
 from fedlabelnoise.clients.losses import BatchLoss, CrossEntropy
-from fedlabelnoise.clients.trainer import Job, OneByOne
+from fedlabelnoise.clients.sgd import Job, Sgd
+from fedlabelnoise.clients.trainer import OneByOne
 from fedlabelnoise.models.architectures import ARCHITECTURES
 from fedlabelnoise.models.network import load_into, weights_of
 from tests.support import distance, toy_client
@@ -22,7 +23,7 @@ def train(client, keep=None, labels=None, job=None, **settings):
         "criterion": CrossEntropy()(client, verdict),
         "rng": np.random.default_rng(7),
     }
-    return OneByOne(network=client.network, **settings)([Job(**fields | (job or {}))])[0]
+    return OneByOne(Sgd(network=client.network, **settings))([Job(**fields | (job or {}))])[0]
 
 
 @pytest.mark.parametrize("momentum", [0, 0.9])

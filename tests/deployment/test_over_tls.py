@@ -89,7 +89,7 @@ def test_two_sites_finish_over_tls_and_an_unknown_key_is_refused(federation):
         family = site.process.children(recursive=True)
         site.process.terminate()
         assert site.wait() == 0
-        assert [p.cmdline() for p in alive(family) if "superexec" not in p.name()] == []
+        assert alive(family) == []
 
 
 @pytest.mark.slow

@@ -54,6 +54,7 @@ class DeployedStrategy(CleanCountStrategy):
         if plan.closing:
             self._remember(plan, [reply for reply in replies if not reply.update.error])
         self._run.complete(plan, replies)
+        self._run.catch_up()  # at once: a site's round is too dear to repeat
 
     def _remember(self, plan: Plan, replies: Sequence[Reply]) -> None:
         """Keep the closing replies, so that a later start asks only the sites that missed it."""

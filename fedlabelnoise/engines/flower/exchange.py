@@ -23,12 +23,14 @@ def wait_for_nodes(grid: Grid, count: int) -> list[int]:
 
 
 def exchange(grid: Grid, messages: Iterable[Message], when: str, limit: float) -> Iterator[Message]:
-    """Send messages and yield replies as they come, so that a failure ends the run at once.
+    """Send messages now. The result yields replies as they come, so a failure shows at once."""
+    return _replies(grid, set(grid.push_messages(messages)), when, limit)
 
-    Clients' own failures travel inside ordinary replies. An error reply means that a host
+
+def _replies(grid: Grid, waiting: set[str], when: str, limit: float) -> Iterator[Message]:
+    """Clients' own failures travel inside ordinary replies. An error reply means that a host
     is gone, and Flower never replaces a dead worker, so there is no use in going on.
     """
-    waiting = set(grid.push_messages(messages))
     deadline = time.monotonic() + limit
     while waiting:
         for reply in grid.pull_messages(waiting):

@@ -57,8 +57,8 @@ class RayMailboxes:
         references = {name: ref for answer in answers for name, ref in answer.items()}
         return dict(zip(references, _get(list(references.values())), strict=True))
 
-    def save(self, folder: Path) -> None:
-        _get([actor.save.remote(folder) for actor in self.actors])
+    def save(self, folder: Path, names: Collection[str]) -> None:
+        _get([actor.save.remote(folder, own) for actor, own in self._by_actor(names)])
 
     def load(self, folder: Path, names: Collection[str]) -> None:
         _get([actor.load.remote(folder, own) for actor, own in self._by_actor(names)])

@@ -11,6 +11,7 @@ from fedlabelnoise.arrays import Weights
 from fedlabelnoise.clients.messages import Instruction, Plan
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.data.schema import Schema
+from fedlabelnoise.engines.resources import Gpu
 from fedlabelnoise.errors import RunError
 from fedlabelnoise.runs.scoring import Reply
 
@@ -37,6 +38,7 @@ class Greeting:
     nodes: int
     cores: int
     gpus: int
+    gpu: Gpu | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class _Order:
     round: int
     closing: bool
     instructions: tuple[Instruction, ...]
+    pooled: bool = False
 
 
 @with_config({"arbitrary_types_allowed": True})  # the type of weights, which travel apart
@@ -82,13 +85,18 @@ def from_record(record: ArrayRecord) -> Weights:
 
 
 def pack_plan(briefing: Briefing, plan: Plan) -> RecordDict:
-    return pack(_Order(briefing, plan.round, plan.closing, plan.instructions), plan.models)
+    order = _Order(briefing, plan.round, plan.closing, plan.instructions, plan.pooled)
+    return pack(order, plan.models)
 
 
 def unpack_plan(content: RecordDict) -> tuple[Briefing, Plan]:
     order, models = unpack(content, _Order)
     return order.briefing, Plan(
-        round=order.round, closing=order.closing, instructions=order.instructions, models=models
+        round=order.round,
+        closing=order.closing,
+        instructions=order.instructions,
+        models=models,
+        pooled=order.pooled,
     )
 
 

@@ -9,10 +9,11 @@ from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
-from fedlabelnoise.clients.messages import Instruction
 from fedlabelnoise.engines.flower import records
 from fedlabelnoise.engines.flower.exchange import exchange
+from fedlabelnoise.runs import cohorts
 from fedlabelnoise.runs.loop import Run
+from fedlabelnoise.runs.scoring import Reply
 
 
 class CleanCountStrategy(Strategy):
@@ -28,7 +29,8 @@ class CleanCountStrategy(Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         self._plan = self._run.plan(server_round)
-        shares = zip(self._nodes, self._deal(self._plan.instructions), strict=True)
+        sizes = self._run.experiment.federation.sizes
+        shares = cohorts.deal(self._plan.instructions, sizes, len(self._nodes))
         return [
             Message(
                 records.pack_plan(self._briefing, self._plan.share(instructions)),
@@ -37,16 +39,14 @@ class CleanCountStrategy(Strategy):
                 group_id=str(server_round),
                 ttl=2 * self._run.config.round_timeout + 60,
             )
-            for node, instructions in shares
+            for node, instructions in zip(self._nodes, shares, strict=True)
             if instructions
         ]
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        answers = [each for reply in replies for each in records.unpack_replies(reply.content)]
-        self._run.complete(self._plan, answers)
-        model = self._run.coordinator.model
+        answers, model = self._absorb(replies), self._run.coordinator.model
         metrics = MetricRecord({"kept": sum(answer.update.kept for answer in answers)})
         return None if model is None else records.to_record(model), metrics
 
@@ -78,15 +78,11 @@ class CleanCountStrategy(Strategy):
     def _play(self, round: int, grid: Grid) -> None:
         messages = self.configure_train(round, ArrayRecord(), ConfigRecord(), grid)
         when = "in the closing pass" if self._plan.closing else f"in round {round}"
-        self.aggregate_train(round, exchange(grid, messages, when, self._run.config.round_timeout))
+        replies = exchange(grid, messages, when, self._run.config.round_timeout)
+        self._run.catch_up()
+        self._absorb(replies)
 
-    def _deal(self, instructions: Sequence[Instruction]) -> list[list[Instruction]]:
-        """Even out the hosts' samples: the largest client goes to the least loaded host."""
-        rows = self._run.experiment.federation.rows
-        shares: list[list[Instruction]] = [[] for _ in self._nodes]
-        loads = [0] * len(shares)
-        for each in sorted(instructions, key=lambda each: -len(rows[each.client])):
-            lightest = loads.index(min(loads))
-            shares[lightest].append(each)
-            loads[lightest] += len(rows[each.client])
-        return shares
+    def _absorb(self, replies: Iterable[Message]) -> list[Reply]:
+        answers = [each for reply in replies for each in records.unpack_replies(reply.content)]
+        self._run.complete(self._plan, answers)
+        return answers

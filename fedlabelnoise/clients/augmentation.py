@@ -1,0 +1,34 @@
+"""Random crops and flips, applied to a whole batch in one gather on its device."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedlabelnoise.arrays import Ints
+
+Augmentation = Literal["none", "crop", "crop-flip"]
+
+
+def draw_moves(kind: Augmentation, shape: tuple[int, ...], rng: np.random.Generator) -> Ints:
+    """Draw (N, 3) moves for (N, C, H, W) images: rows down, columns across, and 1 to mirror.
+
+    A shift is up to an eighth of the side, which on 32 pixels is the usual 4.
+    """
+    reach = np.maximum(np.array(shape[2:]) // 8, 1)
+    return rng.integers([*-reach, 0], [*reach, kind == "crop-flip"], (shape[0], 3), endpoint=True)
+
+
+def moved(images: Tensor, moves: Tensor) -> Tensor:
+    """Shift and mirror each image by its own move. The edge's pixels fill the gap."""
+    samples, channels, height, width = (torch.arange(n, device=images.device) for n in images.shape)
+    down, across, mirror = moves[:, :, None].unbind(1)
+    rows = (height + down).clamp(0, len(height) - 1)
+    columns = (torch.where(mirror == 1, width.flip(0), width) + across).clamp(0, len(width) - 1)
+    return images[
+        samples[:, None, None, None],
+        channels[:, None, None],
+        rows[:, None, :, None],
+        columns[:, None, None, :],
+    ]
