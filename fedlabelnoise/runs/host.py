@@ -106,16 +106,16 @@ class Host:
         return [reply for each in cohort for reply in self._attempt(plan, [each])]
 
     def _serve_cohort(self, plan: Plan, cohort: Sequence[Instruction]) -> list[Reply]:
-        at_hand = dict(plan.models)
-        visits = [self._arrive(plan, instruction, at_hand) for instruction in cohort]
+        opened: dict[str, Weights] = {}
+        visits = [self._arrive(plan, instruction, opened) for instruction in cohort]
         results = step([visit.client for visit in visits], self._experiment.recipe, self._trainer)
         replies = [self._leave(plan, v, *result) for v, result in zip(visits, results, strict=True)]
         return cohorts.pool(replies) if plan.pooled else replies
 
-    def _arrive(self, plan: Plan, instruction: Instruction, at_hand: dict[str, Weights]) -> _Visit:
+    def _arrive(self, plan: Plan, instruction: Instruction, opened: dict[str, Weights]) -> _Visit:
         """Load a client's data and state, and merge the models that reached it."""
         experiment, who = self._experiment, instruction.client
-        models, notes = self._read(instruction, at_hand)
+        models, notes = self._read(plan, instruction, opened)
         own, rows = models[instruction.start.name], experiment.federation.rows[who]
         client = Client(
             instruction=instruction,
@@ -142,35 +142,37 @@ class Host:
         return _Visit(client, own, notes)
 
     def _read(
-        self, instruction: Instruction, at_hand: dict[str, Weights]
+        self, plan: Plan, instruction: Instruction, opened: dict[str, Weights]
     ) -> tuple[dict[str, Weights], list[str]]:
         """Fetch an instruction's models, leaving out, with a note, any that is damaged.
 
-        Those from the mailboxes are added to `at_hand`, for the rest of the cohort.
+        A cohort shares the models that it has `opened`, so that each is in memory once.
         """
         wanted = instruction.reads
-        models = {name: at_hand[name] for name in wanted & at_hand.keys()}
+        models = {name: plan.models[name] for name in wanted & plan.models.keys()}
         if INITIAL in wanted - models.keys():
             models[INITIAL] = self._initial
         posted = sorted(wanted - models.keys())
-        parcels = (
-            self._mailboxes.read(instruction.client, posted) if self._mailboxes and posted else {}
-        )
+        parcels = self._mailboxes.read(instruction.client, posted) if self._mailboxes else {}
         notes = []
         for name, parcel in parcels.items():
             try:
-                models[name] = safetensors.numpy.load(parcel)
-                problem = defect(models[name], self._network.template)
-            except SafetensorError as error:
-                problem = f"unreadable content ({error})"
-            if problem:
+                models[name] = opened[name] = opened.get(name) or self._open(parcel)
+            except ValueError as problem:
                 notes.append(f"ignored model {name} (peer@round) for {problem}")
-                models.pop(name, None)
-        at_hand |= models
         # A peer whose own model is damaged starts afresh, and the merge brings it back.
         if instruction.start.name not in models:
             models[instruction.start.name] = self._initial
         return models, notes
+
+    def _open(self, parcel: bytes) -> Weights:
+        try:
+            model = safetensors.numpy.load(parcel)
+        except SafetensorError as error:
+            raise ValueError(f"unreadable content ({error})") from None
+        if problem := defect(model, self._network.template):
+            raise ValueError(problem)
+        return model
 
     def _leave(self, plan: Plan, visit: _Visit, update: Update, verdict: Verdict) -> Reply:
         """Score the client, store its results, and under gossip post its model."""

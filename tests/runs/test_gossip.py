@@ -45,10 +45,10 @@ def test_on_a_ring_a_peer_reads_only_its_neighbours(run, reads, method):
 def test_reading_a_model_that_was_not_sent_ends_the_run(run, monkeypatch):
     original = Host._read
 
-    def nosy(self, plan, instruction):
+    def nosy(self, plan, instruction, opened):
         if plan.round == 2:
             object.__setattr__(instruction, "merge", (Source("2@1", 2, 1),))
-        return original(self, plan, instruction)
+        return original(self, plan, instruction, opened)
 
     monkeypatch.setattr(Host, "_read", nosy)
     with pytest.raises(RunError, match="Peer 0 asked for model 2@1, which was not sent to it"):

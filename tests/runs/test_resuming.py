@@ -13,7 +13,9 @@ import torch
 import fedlabelnoise
 from fedlabelnoise import InputError, RunError
 from fedlabelnoise.data import idx
+from fedlabelnoise.engines import inline
 from fedlabelnoise.runs import folder as folders
+from fedlabelnoise.runs.host import Host
 from fedlabelnoise.strategies import registry
 from tests.data.test_catalog import IMAGES, encode, write_set
 from tests.support import SMALL, lines, products
@@ -60,6 +62,8 @@ def disk_is_full():
         {"method": "cflmv", "correction_round": "auto", "options": "patience=1"},
         {"method": "dflmv", "neighbors": 2, **TROUBLE},
         {"method": "counter", "topology": "ring"},
+        {"method": "fedtwin-knn", "fraction": 1, "hosts": 2},  # commits lag behind the hosts
+        {"method": "dflmv", "hosts": 2, **TROUBLE},
     ],
     ids=lambda keys: "-".join(map(str, keys.values())),
 )
@@ -75,6 +79,27 @@ def test_every_method_goes_on_after_a_full_disk_in_each_round(run, tmp_path, mon
                 attempt()
     assert outcome(resume(out)) == outcome(unbroken)
     assert not (out / "error.txt").exists()
+
+
+@pytest.mark.parametrize("method", ["fedtwin-knn", "dflmv"])
+def test_hosts_may_finish_a_round_before_the_last_one_is_committed(
+    run, tmp_path, monkeypatch, method
+):
+    keys, out = KEYS | {"method": method, "fraction": 1, "correction_round": 1}, tmp_path / "late"
+
+    def hosts_first(run):
+        host = Host(run.experiment, run.id, run.mailboxes)
+        for round in run.exchanges:
+            plan = run.plan(round)
+            run.complete(plan, host.serve(plan))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(inline, "_in_this_thread", hosts_first)
+        stop_at(patch, ".run.safetensors", 5, disk_is_full)
+        with pytest.raises(RunError, match="No space left"):
+            run(**keys, out=out)
+    assert (out / "state/0/5.safetensors").exists()  # while the checkpoint is of round 3
+    assert outcome(resume(out)) == outcome(run(**keys))
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")

@@ -48,7 +48,8 @@ class Sandbox:
 def _app(config: RunConfig) -> dict[str, object]:
     """Describe an app without code, so that both sides import this very installation."""
     components = {name + "app": f"fedlabelnoise.{name}_app:app" for name in ("server", "client")}
-    app = {"publisher": "fedlabelnoise", "components": components, "config": config.as_keys()}
+    keys = {key: "" if value is None else value for key, value in config.as_keys().items()}
+    app = {"publisher": "fedlabelnoise", "components": components, "config": keys}
     project = {"name": "fedlabelnoise-run", "version": "1.0.0", "description": "One run"}
     project["license"] = "Apache-2.0"
     return {"project": project, "tool": {"flwr": {"app": app}}}

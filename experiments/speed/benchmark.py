@@ -1,0 +1,149 @@
+"""Time this package beside other ways to run the same federation, and print Markdown tables.
+
+    python experiments/speed/benchmark.py --data-dir MNIST [--blazefl PYTHON] [--pfl PYTHON]
+
+The contenders take turns, each with the machine to itself. Finished turns are not run again, so
+the command resumes. `docs/performance.md` has the method.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import psutil
+from contenders import HERE, TABLES, Contender, Table
+
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.data import catalog
+from fedlabelnoise.engines.flower.sandbox import Sandbox
+from fedlabelnoise.engines.resources import Machine
+
+WARM_UP = 2
+COLUMNS = "Seconds a round | µs a sample | Ratio | Start-up, s | GB, first and last | Accuracy"
+
+
+def family(root: psutil.Process) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return [root, *root.children(recursive=True)]
+    return []
+
+
+def gigabytes(root: psutil.Process) -> float:
+    """Sum a process tree's memory, with shared pages counted once."""
+    total = 0
+    for process in family(root):
+        with suppress(psutil.Error):
+            usage = process.memory_full_info()
+            total += getattr(usage, "pss", usage.uss)
+    return total / 1e9
+
+
+def read_lines(folder: Path) -> list[dict]:
+    path = folder / "rounds.jsonl"
+    return [*map(json.loads, path.read_text().split("\n")[:-1])] if path.exists() else []
+
+
+def follow(process: psutil.Popen, folder: Path, rounds: int) -> dict:
+    """Wait for the last round. Memory is dear to read, so that is done in untimed rounds only."""
+    started, seen = time.perf_counter(), {}
+    while True:
+        ended, lines = process.poll() is not None, read_lines(folder)
+        if lines and not seen:
+            seen = {"first_line": time.perf_counter() - started, "first_gb": gigabytes(process)}
+        if len(lines) >= rounds - 1 and "last_gb" not in seen:
+            seen["last_gb"] = gigabytes(process)
+        if len(lines) == rounds:
+            return seen | {"lines": lines}
+        if ended:
+            sys.exit(f"A contender failed. See {folder / 'output.log'}.")
+        time.sleep(0.05)
+
+
+def take_turn(
+    contender: Contender, table: Table, folder: Path, options: argparse.Namespace
+) -> dict:
+    result = folder / "result.json"
+    if result.exists():
+        return json.loads(result.read_text())
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    rounds, cores = WARM_UP + table.timed_rounds + 1, Machine.here().cores
+    keys = f"rounds={rounds} local-epochs={table.epochs}"
+    python = vars(options)[contender.needs] if contender.needs else sys.executable
+    command = contender.command(python, keys, cores)
+    if contender.keys is not None:
+        command += [f"--set=data-dir={options.data_dir}", f"--out={folder}"]
+    work = {"rounds": rounds, "epochs": table.epochs, "cores": cores, "out": str(folder)}
+    with tempfile.TemporaryDirectory() as home, (folder / "output.log").open("w") as log:
+        env = Sandbox.prepare(Path(home), RunConfig(), os.environ).environment  # contacts nobody
+        env |= {"WORK": json.dumps(work | {"data": str(options.out / "mnist.npz")})}
+        env |= {"PYTHONPATH": str(HERE), "TMPDIR": home}
+        process = psutil.Popen(command, env=env, stdout=log, stderr=subprocess.STDOUT)
+        try:
+            measured = follow(process, folder, rounds)
+        finally:
+            for each in (started := family(process)):
+                with suppress(psutil.Error):
+                    each.kill()
+            psutil.wait_procs(started, timeout=2)
+    result.write_text(json.dumps(measured))
+    return measured
+
+
+def figures(turns: list[dict], epochs: int) -> tuple[float, str, str]:
+    """Give the median time a sample, and a row's cells before and after its ratio."""
+    timed = [turn["lines"][WARM_UP:-1] for turn in turns]
+    seconds = [line["seconds"] for lines in timed for line in lines]
+    each = [line["seconds"] / line["kept"] / epochs * 1e6 for lines in timed for line in lines]
+    low, middle, high = np.percentile(each, [25, 50, 75])
+    start = median(turn["first_line"] for turn in turns) - median(seconds)
+    first, last = (max(turn[key] for turn in turns) for key in ("first_gb", "last_gb"))
+    accuracy = median(turn["lines"][-1]["accuracy"] for turn in turns)
+    before = f"{median(seconds):.2f} | {middle:,.0f} ({low:,.0f} to {high:,.0f})"
+    return middle, before, f"{start:.0f} | {first:.2f}, {last:.2f} | {accuracy:.1%}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data-dir", required=True, type=os.path.abspath, help="holds MNIST")
+    parser.add_argument("--blazefl", help="a free-threaded Python that has BlazeFL and torch")
+    parser.add_argument("--pfl", help="a Python that has pfl and torch")
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=[*TABLES])
+    parser.add_argument("--only", default="", help="a pattern for the contenders' names")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--out", type=lambda path: Path(path).resolve(), default="runs/speed")
+    options = parser.parse_args()
+    mnist = catalog.load("mnist", options.data_dir)
+    parts = {"train": mnist.train, "test": mnist.test}
+    options.out.mkdir(parents=True, exist_ok=True)
+    arrays = {f"{part}_{axis}": getattr(own, axis) for part, own in parts.items() for axis in "xy"}
+    np.savez(options.out / "mnist.npz", **arrays)
+    for name in options.tables:
+        table = TABLES[name]
+        field = [c for c in table.contenders if re.search(options.only, c.name)]
+        turns = {c: [] for c in field if not c.needs or vars(options)[c.needs]}
+        for repeat in range(options.repeats):
+            for contender in [*turns][:: (-1) ** repeat]:  # so that a drift favours nobody
+                folder = options.out / name / re.sub(r"\W+", "-", f"{contender.name} {repeat}")
+                turns[contender].append(take_turn(contender, table, folder, options))
+        rows = {c.name: figures(own, table.epochs) for c, own in turns.items()}
+        print(f"\n| {name} | {COLUMNS} |\n|{'---|' * 7}")
+        for who, (each, before, after) in rows.items():
+            print(f"| {who} | {before} | {each / next(iter(rows.values()))[0]:.2f} | {after} |")
+        for contender in field:
+            if contender not in turns:
+                print(f"{contender.name} was not run: pass --{contender.needs}.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Who is timed on what, and the command that starts each."""
+
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).parent
+WORK = (
+    "dataset=mnist model=mnist-cnn method=fedavg noise=none clients=100 fraction=0.1 "
+    "batch-size=32 lr=0.01 momentum=0.9 eval-every=0 warmup-rounds=0"
+)
+MANY = "clients=10000 fraction=0.001 partition=overlapping samples-per-client=600"
+PEERS = "method=gossip-avg clients=10 train-samples=6000"
+LARGE = "model=resnet18 clients=10 fraction=1 train-samples=20 lr=0.001"
+
+
+class Contender(NamedTuple):
+    name: str
+    keys: str | None = None
+    """For this package: what it sets beside `WORK`."""
+    script: str = ""
+    """For the others: a file in this folder, with its arguments."""
+    needs: str | None = None
+    """The option that names its own Python."""
+
+    def command(self, python: str, keys: str, cores: int) -> list[str]:
+        if self.keys is not None:
+            words = [f"--set={key}" for key in f"{WORK} {keys} {self.keys}".split()]
+            return [sys.executable, "-m", "fedlabelnoise", "run", *words]
+        file, *arguments = self.script.split()
+        if self.needs == "pfl":
+            torchrun = "-m torch.distributed.run --master-addr=127.0.0.1 --nproc-per-node"
+            return [python, *torchrun.split(), str(cores), str(HERE / file)]
+        return [python, str(HERE / file), *arguments]
+
+
+class Table(NamedTuple):
+    epochs: int
+    timed_rounds: int
+    contenders: tuple[Contender, ...]
+    """The ratios are to the first."""
+
+
+_FIELD = (
+    Contender("Flower engine", "engine=flower"),
+    Contender("Inline engine", "engine=inline"),
+    Contender("Tutorial Flower", script="stock_flower.py tutorial"),
+    Contender("Careful Flower", script="stock_flower.py careful"),
+    Contender("BlazeFL", script="with_blazefl.py", needs="blazefl"),
+    Contender("pfl-research", script="with_pfl.py", needs="pfl"),
+    Contender("Bare loop", script="bare.py mnist-cnn 600"),
+)
+_OURSELVES = (
+    Contender("Flower engine, fedknn", "method=fedknn"),
+    Contender("Flower engine, gossip-avg", PEERS),
+    Contender("Flower engine, 10,000 clients", MANY),
+)
+# Two samples a client, so that nearly all of a round is something else than training.
+_LARGE = (
+    Contender("Flower engine", LARGE),
+    Contender("Bare loop", script="bare.py resnet18 2"),
+)
+TABLES = {
+    "1-epoch": Table(1, 10, _FIELD),
+    "5-epochs": Table(5, 5, _FIELD[:1] + _OURSELVES + _FIELD[1:]),
+    "resnet18": Table(1, 6, _LARGE),
+}
