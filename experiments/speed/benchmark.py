@@ -62,8 +62,8 @@ def follow(process: psutil.Popen, folder: Path, rounds: int) -> dict:
             seen = {"first_line": time.perf_counter() - started, "first_gb": gigabytes(process)}
         if len(lines) >= rounds - 1 and "last_gb" not in seen:
             seen["last_gb"] = gigabytes(process)
-        if len(lines) == rounds:
-            return seen | {"lines": lines}
+        if len(lines) >= rounds:
+            return seen | {"lines": lines[:rounds]}
         if ended:
             sys.exit(f"A contender failed. See {folder / 'output.log'}.")
         time.sleep(0.05)
@@ -78,12 +78,13 @@ def take_turn(
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     rounds, cores = WARM_UP + table.timed_rounds + 1, Machine.here().cores
-    keys = f"rounds={rounds} local-epochs={table.epochs}"
+    planned = rounds if table.scored else 2 * rounds
+    keys = f"rounds={planned} local-epochs={table.epochs}"
     python = vars(options)[contender.needs] if contender.needs else sys.executable
     command = contender.command(python, keys, cores)
     if contender.keys is not None:
         command += [f"--set=data-dir={options.data_dir}", f"--out={folder}"]
-    work = {"rounds": rounds, "epochs": table.epochs, "cores": cores, "out": str(folder)}
+    work = {"rounds": planned, "epochs": table.epochs, "cores": cores, "out": str(folder)}
     with tempfile.TemporaryDirectory() as home, (folder / "output.log").open("w") as log:
         env = Sandbox.prepare(Path(home), RunConfig(), os.environ).environment  # contacts nobody
         env |= {"WORK": json.dumps(work | {"data": str(options.out / "mnist.npz")})}
@@ -108,9 +109,10 @@ def figures(turns: list[dict], epochs: int) -> tuple[float, str, str]:
     low, middle, high = np.percentile(each, [25, 50, 75])
     start = median(turn["first_line"] for turn in turns) - median(seconds)
     first, last = (max(turn[key] for turn in turns) for key in ("first_gb", "last_gb"))
-    accuracy = median(turn["lines"][-1]["accuracy"] for turn in turns)
+    accuracy = median(turn["lines"][-1].get("accuracy", 0) for turn in turns)
     before = f"{median(seconds):.2f} | {middle:,.0f} ({low:,.0f} to {high:,.0f})"
-    return middle, before, f"{start:.0f} | {first:.2f}, {last:.2f} | {accuracy:.1%}"
+    score = f"{accuracy:.1%}" if accuracy else "-"
+    return middle, before, f"{start:.0f} | {first:.2f}, {last:.2f} | {score}"
 
 
 def main() -> None:

@@ -31,7 +31,8 @@ class Contender(NamedTuple):
         if self.needs == "pfl":
             torchrun = "-m torch.distributed.run --master-addr=127.0.0.1 --nproc-per-node"
             return [python, *torchrun.split(), str(cores), str(HERE / file)]
-        return [python, str(HERE / file), *arguments]
+        flags = ["-Xgil=0"] if self.needs == "blazefl" else []  # or importing triton turns it on
+        return [python, *flags, str(HERE / file), *arguments]
 
 
 class Table(NamedTuple):
@@ -39,6 +40,8 @@ class Table(NamedTuple):
     timed_rounds: int
     contenders: tuple[Contender, ...]
     """The ratios are to the first."""
+    scored: bool = True
+    """Whether to wait for an accuracy after the last round."""
 
 
 _FIELD = (
@@ -63,5 +66,5 @@ _LARGE = (
 TABLES = {
     "1-epoch": Table(1, 10, _FIELD),
     "5-epochs": Table(5, 5, _FIELD[:1] + _OURSELVES + _FIELD[1:]),
-    "resnet18": Table(1, 6, _LARGE),
+    "resnet18": Table(1, 8, _LARGE, scored=False),
 }

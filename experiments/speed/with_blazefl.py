@@ -1,6 +1,5 @@
 """BlazeFL's thread pool and FedAvg server around the bare loop. Run it on free-threaded Python."""
 
-import sys
 import threading
 
 import work
@@ -43,6 +42,4 @@ if __name__ == "__main__":
         trainer.local_process(server.downlink_package(), server.sample_clients())
         for package in trainer.uplink_package():
             server.load(package)
-        if sys._is_gil_enabled():
-            sys.exit("This Python has the GIL, so it is not BlazeFL's fastest mode.")
         log.add(server.model)
