@@ -11,7 +11,7 @@ from flwr.clientapp import ClientApp
 from flwr.common import log
 
 from fedlabelnoise.engines.flower import device, records
-from fedlabelnoise.engines.resources import Gpu, using_threads
+from fedlabelnoise.engines.resources import Gpu, keep_freed_memory, using_threads
 from fedlabelnoise.errors import FedLabelNoiseError, RunError
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.host import Host
@@ -50,6 +50,7 @@ def _host(briefing: records.Briefing) -> Host:
     """Set a host up once for each worker process, whichever nodes then pass through it."""
     config, mailboxes = briefing.config, None
     experiment = Experiment.build(config)
+    keep_freed_memory()
     if experiment.federation.fingerprint != briefing.fingerprint:
         raise RunError("its data differs from the server's. Check data-dir on every machine.")
     if briefing.mailboxes:

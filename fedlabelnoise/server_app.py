@@ -13,7 +13,7 @@ from fedlabelnoise.engines.flower import records
 from fedlabelnoise.engines.flower.deployed import DeployedStrategy
 from fedlabelnoise.engines.flower.exchange import START_SECONDS, exchange, wait_for_nodes
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
-from fedlabelnoise.engines.resources import choose_threads, using_threads
+from fedlabelnoise.engines.resources import choose_threads, keep_freed_memory, using_threads
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.overlay.mailbox import Mailbox
@@ -55,6 +55,7 @@ def _simulate(grid: Grid, experiment: Experiment) -> Run:
         from fedlabelnoise.engines.flower.mailboxes import RayMailboxes
 
         mailboxes = RayMailboxes.create(len(nodes))
+    keep_freed_memory()
     run = Run(experiment, mailboxes, partial(_show, experiment))
     with run, using_threads(config.threads or 1):  # it evaluates beside the hosts, as one of them
         actors = len(nodes) if mailboxes else 0

@@ -12,7 +12,7 @@ from fedlabelnoise.clients.losses import CrossEntropy
 from fedlabelnoise.clients.sgd import Job, Sgd
 from fedlabelnoise.clients.trainer import OneByOne
 from fedlabelnoise.engines.cohort_size import CACHE_BYTES
-from fedlabelnoise.engines.resources import using_threads
+from fedlabelnoise.engines.resources import keep_freed_memory, using_threads
 from fedlabelnoise.models.network import Network
 
 COHORT, BATCH, REPEATS = 5, 32, 5
@@ -48,6 +48,7 @@ def microseconds(network: Network, samples: int) -> list[float]:
 
 if __name__ == "__main__":
     print("| Network | Input | One by one | Batched | Stacked by `auto` |\n|---|---|---|---|---|")
+    keep_freed_memory()
     with using_threads(1):
         for name, shape, samples in CASES:
             network = Network(name, shape, 10)

@@ -9,7 +9,14 @@ import torch
 from fedlabelnoise.clients.messages import Plan
 from fedlabelnoise.engines.cohort_size import choose_trainer
 from fedlabelnoise.engines.logs import logging_to
-from fedlabelnoise.engines.resources import Gpu, Machine, choose_threads, size, using_threads
+from fedlabelnoise.engines.resources import (
+    Gpu,
+    Machine,
+    choose_threads,
+    keep_freed_memory,
+    size,
+    using_threads,
+)
 from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.runs import cohorts
@@ -23,6 +30,7 @@ from fedlabelnoise.runs.scoring import Reply
 def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
     """Run to the end, and fill the run folder."""
     experiment = _settled(experiment, Machine.here())
+    keep_freed_memory()
     config = experiment.config
     run = Run(experiment, Mailbox() if experiment.topology else None, on_round)
     with run, using_threads(config.threads or 1), logging_to(run.folder.log):

@@ -84,7 +84,6 @@ def size(experiment: Experiment, machine: Machine) -> dict[str, int]:
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
     """Hold torch and NumPy to `count` threads. The count decides how their sums round."""
-    _keep_freed_memory()
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -95,10 +94,11 @@ def using_threads(count: int) -> Iterator[None]:
 
 
 @cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Spare each step the page faults of getting its activations' memory from the system anew.
 
     glibc keeps freed blocks up to the size of the largest that it has given back, 32 MiB at most.
+    That costs a process some tens of MB, so a deployed site goes without.
     """
     np.empty(31 * 2**20, np.uint8)
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,11 +16,11 @@ from fedlabelnoise.config import RunConfig
 from fedlabelnoise.data.cache import Cache, file_digest
 from fedlabelnoise.data.types import Backbone, Dataset, Rows, Samples, Task
 from fedlabelnoise.models.choice import is_timm
-from fedlabelnoise.models.frozen import from_timm
+from fedlabelnoise.models.frozen import Extractor, from_timm
 from fedlabelnoise.models.pretrained import staged_file
 
 DEFAULT_SIZE = 64
-_BLOCK_PIXELS = 2**17
+_BLOCK_PIXELS = 2**16
 
 
 def prepared(dataset: Dataset, config: RunConfig) -> Dataset:
@@ -30,43 +31,62 @@ def prepared(dataset: Dataset, config: RunConfig) -> Dataset:
         if config.freeze:
             size = config.image_size or max(DEFAULT_SIZE, task.shape[-1])
             backbone = Backbone(config.model, size)
-    train = _prepared(dataset.train, task, backbone, config)
-    test = dataset.test and _prepared(dataset.test, task, backbone, config)
+    features = backbone and Features(task, backbone, config)
+    train = _prepared(dataset.train, task, features, config)
+    test = dataset.test and _prepared(dataset.test, task, features, config)
     if backbone:
         task = Task(train.x[:1].shape[1:], task.class_names, 1, 0, 1, task.schema, backbone)
     return replace(dataset, task=task, train=train, test=test)
 
 
-def features(x: Rows, task: Task, backbone: Backbone, config: RunConfig) -> Iterator[Array]:
-    """Give blocks of features. Each image's are standardised on their own, so no site's
-    statistics are needed and one learning rate suits every backbone."""
-    device = "cuda" if config.device != "cpu" and torch.cuda.is_available() else "cpu"
-    extract = from_timm(
-        backbone.name, backbone.size, task, device, config.weights_dir, pretrained=len(x) > 0
-    )
-    if not len(x):  # a server needs only their width
-        yield extract(torch.zeros(1, *task.shape))[:0]
-    for block in _blocks(x, max(backbone.size**2, math.prod(task.shape[1:]))):
-        found = torch.from_numpy(extract(torch.from_numpy(block / np.float32(task.peak))))
-        yield layer_norm(found, found.shape[1:]).numpy()
+@dataclass
+class Features:
+    """Gives blocks of features. The network is loaded when first needed, and only once.
+
+    Each image's features are standardised on their own, so no site's statistics are needed
+    and one learning rate suits every backbone.
+    """
+
+    task: Task
+    backbone: Backbone
+    config: RunConfig
+
+    def __call__(self, x: Rows) -> Iterator[Array]:
+        task = self.task
+        if not len(x):  # a server needs only their width
+            yield self._load(pretrained=False)(torch.zeros(1, *task.shape))[:0]
+        for block in _blocks(x, max(self.backbone.size**2, math.prod(task.shape[1:]))):
+            found = torch.from_numpy(self._extract(torch.from_numpy(block / np.float32(task.peak))))
+            yield layer_norm(found, found.shape[1:]).numpy()
+
+    @cached_property
+    def _extract(self) -> Extractor:
+        return self._load(pretrained=True)
+
+    def _load(self, pretrained: bool) -> Extractor:
+        config, backbone = self.config, self.backbone
+        device = "cuda" if config.device != "cpu" and torch.cuda.is_available() else "cpu"
+        return from_timm(
+            backbone.name, backbone.size, self.task, device, config.weights_dir, pretrained
+        )
 
 
 def _prepared(
-    samples: Samples, task: Task, backbone: Backbone | None, config: RunConfig
+    samples: Samples, task: Task, features: Features | None, config: RunConfig
 ) -> Samples:
     x, cache = samples.x, Cache.at(config.cache_dir)
-    if backbone and not len(x):
-        return replace(samples, x=next(features(x, task, backbone, config)))
-    if backbone is None and isinstance(x, np.ndarray):
+    if features and not len(x):
+        return replace(samples, x=next(features(x)))
+    if features is None and isinstance(x, np.ndarray):
         return samples
     content = digest(x[:] if samples.checks is None else samples.checks)
-    key = [content, task.shape, task.schema and task.schema.images, backbone]
-    if backbone is None:
+    key = [content, task.shape, task.schema and task.schema.images, features and features.backbone]
+    if features is None:
         pixels = math.prod(task.shape[1:])
         return replace(samples, x=cache.array(key, len(x), lambda: _blocks(x, pixels)))
-    file = staged_file(backbone.name, config.weights_dir)
+    file = staged_file(features.backbone.name, config.weights_dir)
     key.append(file_digest(file) if config.weights_dir and file.is_file() else None)
-    return replace(samples, x=cache.array(key, len(x), lambda: features(x, task, backbone, config)))
+    return replace(samples, x=cache.array(key, len(x), lambda: features(x)))
 
 
 def _blocks(x: Rows, pixels: int) -> Iterator[Array]:

@@ -21,7 +21,7 @@ from fedlabelnoise.errors import InputError
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.files import SavedModel, read_model
 from fedlabelnoise.models.network import Network
-from fedlabelnoise.runs.backbones import features
+from fedlabelnoise.runs.backbones import Features
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.runs.key_files import read_yaml
 from fedlabelnoise.runs.reviews import ids_of
@@ -96,7 +96,7 @@ def _benchmark_schema(task: Task) -> Schema:
 
 def _inputs(x: Rows, task: Task, schema: Schema, config: RunConfig) -> Iterator[Array]:
     if task.backbone:
-        return features(x, own.task_of(schema), task.backbone, config)
+        return Features(own.task_of(schema), task.backbone, config)(x)
     task = replace(task, peak=255) if schema.images else task
     size = max(1, _BLOCK_VALUES // int(np.prod(task.shape)))
     return (task.inputs(x[start : start + size]) for start in range(0, len(x), size))

@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[2]
 FLOWER = SMALL | {"engine": "flower"}
 GOSSIP = {"method": "watched", "clients": 6, "neighbors": 2, "rounds": 6, "timing": "async"}
 GOSSIP |= {"speed_spread": 2, "offline_rate": 0.2, "message_loss": 0.1, "partition": "dirichlet"}
+GOSSIP |= {"cohort_size": 2}
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def test_the_command_equals_inline_stays_on_loopback_and_leaves_nothing(run, tmp
         shown = command.process.stdout.read()
     assert command.listeners
     assert command.listeners <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-    assert products(out) == products(run(**keys).folder)
+    assert products(out) == products(run(**keys, cohort_size=2).folder)
     log = (out / "engine.log").read_text()
     assert "round 5/5" in shown
     assert "SuperLink" in log
@@ -71,7 +72,7 @@ def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
     with watch(quiet.superlink, env=quiet.environment, cwd=tmp_path) as superlink:
         superlink.wait(until=lambda: listens(quiet.port))
         subprocess.run(submit, env=quiet.environment, cwd=ROOT, timeout=PATIENCE)
-    assert products(tmp_path / "bare") == products(run(**keys).folder)
+    assert products(tmp_path / "bare") == products(run(**keys, cohort_size=2).folder)
     assert float(label_rows(tmp_path / "bare", 0)[0]["score"]) == 0.5 * 3
 
 
