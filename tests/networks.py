@@ -50,4 +50,19 @@ mixes_samples = _dense(lambda: Apply(lambda x: x - x.mean(0)))
 draws = _dense(lambda: Apply(lambda x: functional.dropout(x, 1e-6)))
 other_weights = _dense(lambda: nn.LayerNorm(8))
 ties = _dense(lambda: nn.Sequential(*[nn.Linear(8, 8)] * 2))
-UNSTACKABLE = ("joins", "mixes_channels", "mixes_samples", "draws", "other_weights", "ties")
+
+
+def leaks_a_little(shape, classes):
+    layers = nn.Conv2d(shape[0], 4, 3), nn.LocalResponseNorm(5), nn.Flatten()
+    return nn.Sequential(*layers, nn.LazyLinear(classes))
+
+
+UNSTACKABLE = (
+    "leaks_a_little",
+    "joins",
+    "mixes_channels",
+    "mixes_samples",
+    "draws",
+    "other_weights",
+    "ties",
+)

@@ -2,8 +2,8 @@
 
     python experiments/speed/benchmark.py --data-dir MNIST [--blazefl PYTHON] [--pfl PYTHON]
 
-The contenders take turns, each with the machine to itself. Finished turns are not run again, so
-the command resumes. `docs/performance.md` has the method.
+The contenders take turns, each with the machine to itself. To resume a run that was stopped,
+name its folder as `--out`. `docs/performance.md` has the method.
 """
 
 import argparse
@@ -29,7 +29,7 @@ from fedlabelnoise.engines.flower.sandbox import Sandbox
 from fedlabelnoise.engines.resources import Machine
 
 WARM_UP = 2
-COLUMNS = "Seconds a round | µs a sample | Ratio | Start-up, s | GB, first and last | Accuracy"
+COLUMNS = "Seconds a round | µs a sample | Ratio | Start-up, s | Peak GB, early and late | Accuracy"
 
 
 def family(root: psutil.Process) -> list[psutil.Process]:
@@ -39,12 +39,13 @@ def family(root: psutil.Process) -> list[psutil.Process]:
 
 
 def gigabytes(root: psutil.Process) -> float:
-    """Sum a process tree's memory, with shared pages counted once."""
+    """Sum a process tree's peak memory so far, with shared pages counted once. Linux only."""
     total = 0
     for process in family(root):
-        with suppress(psutil.Error):
-            usage = process.memory_full_info()
-            total += getattr(usage, "pss", usage.uss)
+        with suppress(psutil.Error, OSError):
+            usage, status = process.memory_full_info(), Path(f"/proc/{process.pid}/status")
+            for peak in re.findall(r"VmHWM:\s*(\d+)", status.read_text()):
+                total += usage.pss + max(0, 1024 * int(peak) - usage.rss)
     return total / 1e9
 
 
@@ -123,7 +124,11 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=[*TABLES])
     parser.add_argument("--only", default="", help="a pattern for the contenders' names")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--out", type=lambda path: Path(path).resolve(), default="runs/speed")
+    parser.add_argument(
+        "--out",
+        type=lambda path: Path(path).resolve(),
+        default=time.strftime("runs/speed-%Y%m%d-%H%M%S"),
+    )
     options = parser.parse_args()
     mnist = catalog.load("mnist", options.data_dir)
     parts = {"train": mnist.train, "test": mnist.test}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 HERE = Path(__file__).parent
 WORK = (
     "dataset=mnist model=mnist-cnn method=fedavg noise=none clients=100 fraction=0.1 "
-    "batch-size=32 lr=0.01 momentum=0.9 eval-every=0 warmup-rounds=0"
+    "batch-size=32 lr=0.01 momentum=0.9 eval-every=0 warmup-rounds=0 device=cpu"
 )
 MANY = "clients=10000 fraction=0.001 partition=overlapping samples-per-client=600"
 PEERS = "method=gossip-avg clients=10 train-samples=6000"

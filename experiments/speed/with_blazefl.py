@@ -1,5 +1,6 @@
 """BlazeFL's thread pool and FedAvg server around the bare loop. Run it on free-threaded Python."""
 
+import queue
 import threading
 
 import work
@@ -16,14 +17,19 @@ class Trainer(ThreadPoolClientTrainer):
     def __init__(self) -> None:
         self.num_parallels, self.device, self.device_count = work.CORES, "cpu", 0
         self.cache, self.stop_event = [], threading.Event()
+        self.models = queue.SimpleQueue()  # one for each thread
+        for _ in range(work.CORES):
+            self.models.put(work.network())
 
     def worker(self, cid, device, payload, stop_event):
-        deserialize_model(model := work.network(), payload.model_parameters)
+        deserialize_model(model := self.models.get(), payload.model_parameters)
         model = work.tuned(model)
         work.train(model, work.optimiser(model.parameters()), *work.partition(cid))
         for parameter in model.parameters():  # BlazeFL flattens them with `view`
             parameter.data = parameter.data.contiguous()
-        return FedAvgUplinkPackage(cid, serialize_model(model), work.EACH)
+        package = FedAvgUplinkPackage(cid, serialize_model(model), work.EACH)
+        self.models.put(model)
+        return package
 
     def uplink_package(self):
         packages, self.cache = self.cache, []

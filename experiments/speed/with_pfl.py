@@ -49,3 +49,5 @@ if __name__ == "__main__":
         model_eval_params=NNEvalHyperParams(local_batch_size=None),
         callbacks=[Timer()],
     )
+    torch.distributed.barrier()  # or a process may exit while the first still evaluates
+    torch.distributed.destroy_process_group()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -38,14 +37,22 @@ class Client:
     together: int = 1
     """How many models may be applied as one stack."""
 
-    @cached_property
-    def inputs(self) -> Inputs:
-        return standardised(self.resident or self.partition.x, self.task, self.network.device)
+    # Not `cached_property`: in Python 3.11 it makes threads take turns.
+    _inputs: Inputs | None = field(default=None, init=False, repr=False)
+    _view: Outputs | None = field(default=None, init=False, repr=False)
 
-    @cached_property
+    @property
+    def inputs(self) -> Inputs:
+        if self._inputs is None:
+            x = self.resident or self.partition.x
+            self._inputs = standardised(x, self.task, self.network.device)
+        return self._inputs
+
+    @property
     def view(self) -> Outputs:
         """The G-model's outputs: one forward pass, shared by all parts that need it."""
-        return self.outputs(self.weights)
+        self._view = self._view or self.outputs(self.weights)
+        return self._view
 
     def outputs(self, weights: Weights) -> Outputs:
         """Apply any model of the run's architecture to this client's samples."""

@@ -37,6 +37,8 @@ Criterion = Callable[[Batch], BatchLoss]
 
 
 class Loss(Protocol):
+    """It may draw only from `client.rng`: torch's own generator is not seeded in a cohort."""
+
     def __call__(self, client: Client, verdict: Verdict) -> Criterion: ...
 
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, ClassVar, overload
 
 import numpy as np
-import torch
 
 from fedlabelnoise.arrays import Floats, Weights
 from fedlabelnoise.clients.client import Client
@@ -17,7 +16,7 @@ from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.frozen import Extractor, load_extractor
 from fedlabelnoise.models.inputs import batches
-from fedlabelnoise.models.network import Outputs
+from fedlabelnoise.models.network import Network, Outputs
 
 PRIVATE = "p-model"
 """The part of a client's state that holds its private model's weights."""
@@ -132,16 +131,17 @@ class Frozen(PModel):
         return {"features": client.cached("frozen-features", lambda: self._features(client))}
 
     def _features(self, client: Client) -> Floats:
-        task, device = client.task, client.network.device
-        if device not in self._loaded:
-            self._loaded[device] = load_extractor(
-                self.source, self.size, task, str(device), self.weights_dir
+        task, network = client.task, client.network
+        if network not in self._loaded:
+            self._loaded[network] = load_extractor(
+                self.source, self.size, task, str(network.device), self.weights_dir
             )
-        extract = self._loaded[device]
+        extract = self._loaded[network]
         return np.concatenate([extract(x * task.std + task.mean) for x in batches(client.inputs)])
 
     @cached_property
-    def _loaded(self) -> dict[torch.device, Extractor]:
+    def _loaded(self) -> dict[Network, Extractor]:
+        """One for each host, as hosts may be threads."""
         return {}
 
 

@@ -46,7 +46,7 @@ class OneByOne:
         sgd = self.sgd
         module, device = sgd.network.learner(job.weights), sgd.network.device
         parameters = dict(module.named_parameters())
-        norms = [layer for layer in module.modules() if isinstance(layer, _BatchNorm)]
+        norms = [m for m in module.modules() if isinstance(m, _BatchNorm) and m.training]
         velocity: dict[str, Tensor] = {}
         total, seen, kept, peak = tally = torch.zeros(4, dtype=torch.float64, device=device)
         with seeded(job.rng, device):

@@ -51,7 +51,7 @@ def draft_schema(config: RunConfig, base: Schema | None) -> tuple[Schema, list[s
     return schema, notes
 
 
-def defaults(dataset: Dataset, clients: int | None) -> dict[str, Any]:
+def defaults(dataset: Dataset, clients: int | None, each: int | None = None) -> dict[str, Any]:
     """Choose settings that suit this kind and amount of data. A server knows only the kind."""
     samples, model = len(dataset.train.y), "mlp"
     if dataset.task.schema and (form := dataset.task.schema.images):
@@ -59,7 +59,7 @@ def defaults(dataset: Dataset, clients: int | None) -> dict[str, Any]:
     chosen = {"model": model, "lr": 0.02, "local-epochs": 2}
     if samples:
         clients = len(dataset.clients) or clients or min(10, max(2, samples // 100), samples)
-        each = max(1, samples // clients)
+        each = each or max(1, samples // clients)
         chosen |= {"clients": clients, "knn-k": min(30, max(10, each // 80))}
         if each < _LARGE_CLIENT:
             chosen["local-epochs"] = min(5, max(2, math.ceil(500 / each)))

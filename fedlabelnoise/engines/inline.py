@@ -48,7 +48,9 @@ def _settled(experiment: Experiment, machine: Machine) -> Experiment:
     experiment = experiment.settled(device=device, gpus=int(device == "cuda"))
     convolves = any(array.ndim > 2 for array in experiment.network.template.values())
     if device == "cpu" and (convolves or experiment.config.hosts):
-        several = experiment.settled(**size(experiment, machine))
+        pairs = max(1, experiment.clients_a_round // 2)  # it takes two to make a batched cohort
+        hosts = experiment.config.hosts or min(pairs, size(experiment, machine)["hosts"])
+        several = experiment.settled(**size(experiment.settled(hosts=hosts), machine))
         several = several.settled(**choose_trainer(several, gpu))
         if several.config.trainer == "batched":
             return several

@@ -42,6 +42,10 @@ def _agrees(module: nn.Module, shape: Shape, layout: torch.memory_format) -> boo
         together = stack(stack.pack(batches)).unbind(1)
         if not dice.equal(torch.get_rng_state()):
             return False
+        stack.load(models, seeds if training else ())
+        beside_another = stack(stack.pack([batches[0], 100 * batches[1]]))[:, 0]
+        if not beside_another.equal(together[0]):  # however little, it would leak between clients
+            return False
         for seed, member, batch, logits in zip(seeds, members, batches, together, strict=True):
             torch.default_generator.manual_seed(seed)
             alone = member.train(training)(batch)

@@ -175,7 +175,9 @@ def _fitted(given: Mapping[str, Any], dataset: Dataset) -> tuple[RunConfig, Data
             note = f"The client column names {named} clients, so the key clients is not used."
             dataset = replace(dataset, notes=(*dataset.notes, note))
         keys["clients"] = named
-    return settings.resolve(own.defaults(dataset, keys.get("clients")) | keys), dataset
+    asked = parse(keys)
+    each = asked.samples_per_client if asked.partition == "overlapping" and not named else None
+    return settings.resolve(own.defaults(dataset, keys.get("clients"), each) | keys), dataset
 
 
 def _check_sizes(federation: Federation, recipe: Recipe) -> None:
@@ -193,4 +195,7 @@ def _saved_settings(asked: RunConfig) -> dict[str, Any]:
     run = folder.RunFolder(Path(asked.out).expanduser())
     if not (asked.out and run.config.is_file()):
         raise InputError(f"There is no run to resume in {asked.out!r}: it has no config.yaml.")
-    return read_yaml(run.config) | asked.model_dump(by_alias=True, exclude_unset=True)
+    saved = read_yaml(run.config)
+    if asked.device not in ("auto", saved.get("device")):  # they were chosen for the other one
+        saved |= dict.fromkeys(resuming.TRAINER_KEYS)
+    return saved | asked.model_dump(by_alias=True, exclude_unset=True)
