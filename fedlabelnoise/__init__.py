@@ -11,6 +11,7 @@ from fedlabelnoise.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fedlabelnoise.api import RunResult, predict, resume, run
+    from fedlabelnoise.clients.losses import SampleLoss
     from fedlabelnoise.config import RunConfig
     from fedlabelnoise.denoisers.base import Evidence, Verdict
     from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
@@ -32,6 +33,7 @@ __all__ = [
     "RunConfig",
     "RunError",
     "RunResult",
+    "SampleLoss",
     "Verdict",
     "confusion_error_bound",
     "generalization_bound",
@@ -43,7 +45,7 @@ __all__ = [
 ]
 
 # From light to heavy: a name is taken from the first module that has it.
-_MODULES = ("errors", "evaluation.bounds", "denoisers.base", "config", "strategies.recipe", "api")
+_MODULES = ("errors", "evaluation.bounds", "denoisers.base", "config", "clients.losses", "strategies.recipe", "api")
 
 
 def __getattr__(name: str) -> Any:

@@ -111,7 +111,7 @@ class RunConfig(BaseModel):
     )
 
     # Noise
-    noise: Literal["none", "symmetric", "pairflip", "asymmetric"] = _key(
+    noise: Literal["none", "symmetric", "pairflip", "asymmetric", "instance"] = _key(
         "symmetric",
         "Synthetic label noise.",
         auto="`symmetric`; for `files`, `none` unless `noise-rate` is set",
@@ -130,10 +130,15 @@ class RunConfig(BaseModel):
         "dcan", "Add noise, then divide among clients; or divide, then add noise."
     )
     noise_support: Literal["local", "all"] = _key(
-        "local", "Under `dcan`, flip among the client's own classes or among all."
+        "local",
+        "Under `dcan`, flip among the client's own classes or among all.",
+        auto="`local`; `all` under `noise-spread=some-clients`",
     )
-    noise_spread: Literal["even", "dirichlet"] = _key(
-        "even", "`dirichlet` deals the wrongly labelled samples out again, unevenly."
+    noise_spread: Literal["even", "dirichlet", "some-clients"] = _key(
+        "even", "How unevenly the wrong labels fall on the clients."
+    )
+    noisy_clients: float = _key(
+        0.5, "Under `noise-spread=some-clients`, a client's chance to be noisy.", ge=0, le=1
     )
 
     # Training

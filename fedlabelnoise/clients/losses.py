@@ -65,6 +65,25 @@ class CrossEntropy:
 
 
 @dataclass(frozen=True)
+class SampleLoss:
+    """A recipe's `loss`, from a function of (B, K) logits and the targets to (B,) losses.
+
+    Each sample's loss may depend on that sample alone: one call can hold several clients' batches.
+    """
+
+    each: Callable[[Tensor, Tensor], Tensor]
+
+    def __call__(self, client: Client, verdict: Verdict) -> Criterion:
+        return MeanOf(self._checked)
+
+    def _checked(self, logits: Tensor, targets: Tensor) -> Tensor:
+        losses = self.each(logits, targets)
+        if getattr(losses, "shape", None) != (len(logits),):
+            raise ValueError("a SampleLoss must give one loss for each sample, not their mean")
+        return losses
+
+
+@dataclass(frozen=True)
 class Proximal:
     """Cross-entropy + mu / 2 * |w - w_G|^2, with w_G a frozen copy of the G-model.
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedlabelnoise.arrays import Ints
+from fedlabelnoise.arrays import Floats, Ints
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.data import partition
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.noise import instance
 from fedlabelnoise.noise.flips import corrupt, destinations
 from fedlabelnoise.seeds import generator
 
@@ -31,14 +32,16 @@ def split(
     swaps: Sequence[tuple[int, int]],
     config: RunConfig,
     fixed: Ints | None = None,
+    affinity: Floats | None = None,
 ) -> Split:
     """Simulate a noisy federation from labelled samples, whose owners may be `fixed`.
 
     ANDC corrupts with one matrix, then partitions by the given label. DCAN partitions by
-    the true label, then corrupts each client with a matrix of its own.
+    the true label, then corrupts each client with a matrix of its own. Instance-dependent
+    noise needs each sample's `affinity` to the classes.
     """
     if config.partition == "overlapping" and fixed is None:
-        return _overlapping(true, classes, swaps, config)
+        return _overlapping(true, classes, swaps, config, affinity)
     _check(len(true), config)
     if config.noise == "none":
         return Split(_owners(true, config, fixed), true)
@@ -46,26 +49,50 @@ def split(
         raise InputError("noise=asymmetric knows no look-alike classes here. Use pairflip.")
     if config.noise_spread == "dirichlet" and fixed is not None:
         raise InputError("noise-spread=dirichlet moves samples, which the client column forbids.")
-    everywhere = destinations(config.noise, classes, np.arange(classes), swaps)
+    kind = config.noise if affinity is None else "symmetric"
+
+    def corrupted(rows: Ints, targets: Floats, rate: float, rng: np.random.Generator) -> Ints:
+        if affinity is None:
+            return corrupt(true[rows], targets, rate, rng)
+        return instance.corrupt(true[rows], affinity[rows], targets, rate, rng)
+
+    everywhere = destinations(kind, classes, np.arange(classes), swaps)
     if config.noise_order == "andc":
-        given = corrupt(true, everywhere, config.noise_rate, generator(config.seed, "noise"))
+        rng = generator(config.seed, "noise")
+        given = corrupted(np.arange(len(true)), everywhere, config.noise_rate, rng)
         owners = _owners(given, config, fixed)
     else:
         owners, given = _owners(true, config, fixed), true.copy()
         for client, rows in enumerate(partition.rows_by_client(owners, config.clients)):
-            targets = everywhere
+            targets, choices = everywhere, classes
             if config.noise_support == "local":
-                targets = destinations(config.noise, classes, np.unique(true[rows]), swaps)
+                held = np.unique(true[rows])
+                targets, choices = destinations(kind, classes, held, swaps), len(held)
             rng = generator(config.seed, "noise", client)
-            rate = config.noise_rate + config.noise_jitter * rng.uniform(-1, 1)
-            given[rows] = corrupt(true[rows], targets, rate, rng)
+            given[rows] = corrupted(rows, targets, _own_rate(config, choices, rng), rng)
     if config.noise_spread == "dirichlet" and (wrong := given != true).any():
         owners[wrong] = _spread(given[wrong], owners[~wrong], config)
     return Split(owners, given)
 
 
+def _own_rate(config: RunConfig, choices: int, rng: np.random.Generator) -> float:
+    """Draw a client's share of wrong labels.
+
+    `some-clients` is FedCorr's model (Xu et al., arXiv:2204.04677): with chance rho a client has
+    a level from U(tau, 1). There a label is redrawn among all `choices`, its own included.
+    """
+    if config.noise_spread != "some-clients":
+        return config.noise_rate + config.noise_jitter * rng.uniform(-1, 1)
+    level = (rng.random() < config.noisy_clients) * rng.uniform(config.noise_rate, 1)
+    return level * (1 - 1 / choices) if config.noise == "symmetric" else level
+
+
 def _overlapping(
-    true: Ints, classes: int, swaps: Sequence[tuple[int, int]], config: RunConfig
+    true: Ints,
+    classes: int,
+    swaps: Sequence[tuple[int, int]],
+    config: RunConfig,
+    affinity: Floats | None,
 ) -> Split:
     """A sample has one given label, whoever holds it: the whole set is corrupted as one client."""
     each = config.samples_per_client
@@ -75,9 +102,8 @@ def _overlapping(
         )
     for key in filter(config.chosen, ("noise-jitter", "noise-spread")):
         raise InputError(f"{key} gives clients their own noise, so they cannot be overlapping.")
-    whole = split(
-        true, classes, swaps, config.model_copy(update={"partition": "iid", "clients": 1})
-    )
+    as_one = config.model_copy(update={"partition": "iid", "clients": 1})
+    whole = split(true, classes, swaps, as_one, affinity=affinity)
     return replace(whole, subsets=partition.Overlapping(len(true), each, config.seed))
 
 
@@ -113,6 +139,11 @@ def _check(samples: int, config: RunConfig) -> None:
     rate, jitter = config.noise_rate, config.noise_jitter
     if jitter and config.noise_order == "andc":
         raise InputError("noise-jitter needs noise-order=dcan: andc has one matrix for all.")
+    if config.noise_spread == "some-clients" and (jitter or config.noise_order == "andc"):
+        raise InputError(
+            "noise-spread=some-clients draws each client's rate itself, so it needs "
+            "noise-order=dcan and no noise-jitter."
+        )
     if jitter > rate or rate + jitter > 1:
         raise InputError(f"noise-rate={rate} plus or minus noise-jitter={jitter} leaves 0 to 1.")
     one_class = config.partition == "classes" and config.classes_per_client == 1

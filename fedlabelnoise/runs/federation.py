@@ -14,6 +14,7 @@ from fedlabelnoise.data.partition import Overlapping, rows_by_client
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.data.types import Dataset, Partition, Samples, Selection
+from fedlabelnoise.noise.instance import affinities
 from fedlabelnoise.noise.split import Split, split
 from fedlabelnoise.runs.backbones import prepared
 from fedlabelnoise.runs.reviews import read_reviews
@@ -55,7 +56,10 @@ class Federation:
     def simulate(cls, config: RunConfig, dataset: Dataset) -> "Federation":
         entry = catalog.DATASETS.get(config.dataset)
         train, swaps = dataset.train, entry.swaps if entry else ()
-        noisy = split(train.y, dataset.task.classes, swaps, config, train.owners)
+        affinity = None
+        if config.noise == "instance":
+            affinity = affinities(train.x, train.y, dataset.task, config.seed)
+        noisy = split(train.y, dataset.task.classes, swaps, config, train.owners, affinity)
         names = dataset.clients or tuple(map(str, range(config.clients)))
         return cls._finish(config, dataset, noisy, names)
 

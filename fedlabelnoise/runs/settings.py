@@ -63,6 +63,7 @@ def _with_defaults(given: dict[str, Any]) -> RunConfig:
         "warmup-rounds": min(math.ceil(config.rounds / 6), config.rounds - 1),
         "correction-round": max(1, config.rounds // 2),
         "noise-rate": {"none": 0.0, "symmetric": 0.5}.get(config.noise, 0.3),
+        "noise-support": "all" if config.noise_spread == "some-clients" else "local",
     }
     if config.sites:
         asked = config.clients if gossip else max(1, round(config.fraction * config.clients))

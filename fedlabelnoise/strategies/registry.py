@@ -12,6 +12,7 @@ from fedlabelnoise.config import RunConfig
 from fedlabelnoise.errors import InputError, describe, unknown
 from fedlabelnoise.strategies import dflmv, feddual
 from fedlabelnoise.strategies.recipe import Recipe
+from fedlabelnoise.strategies.rivals import confident, robust_losses
 
 GROUP = "fedlabelnoise.methods"
 
@@ -41,6 +42,9 @@ _BUILT_IN: dict[str, Factory] = {
         dflmv.pens_select,
         dflmv.dflmv,
         dflmv.cflmv,
+        robust_losses.gce,
+        robust_losses.sce,
+        confident.confident_learning,
     )
 }
 
