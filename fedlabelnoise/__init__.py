@@ -45,7 +45,15 @@ __all__ = [
 ]
 
 # From light to heavy: a name is taken from the first module that has it.
-_MODULES = ("errors", "evaluation.bounds", "denoisers.base", "config", "clients.losses", "strategies.recipe", "api")
+_MODULES = (
+    "errors",
+    "evaluation.bounds",
+    "denoisers.base",
+    "config",
+    "clients.losses",
+    "strategies.recipe",
+    "api",
+)
 
 
 def __getattr__(name: str) -> Any:

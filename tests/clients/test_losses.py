@@ -60,7 +60,7 @@ def test_forward_correction_by_pencil():
     client = toy_client(judge=True)
     rows = np.array([[0.5, 0.5, 0], [0, 1, 0], [0, 0, 1]], np.float32)
     sharper = np.array([[0.9, 0.1, 0], [0, 1.1, 0], [0, 0, 1.1]], np.float32)  # the outliers
-    client.view = Outputs(None, np.concatenate([sharper, np.tile(rows, (7, 1))]))
+    client._view = Outputs(None, np.concatenate([sharper, np.tile(rows, (7, 1))]))
     # p T = (1/4, 1/2, 1/4), so labels 0 and 1 cost 2 bits and 1.
     first = BATCH._replace(targets=torch.tensor([0, 0]))
     assert apply(losses.ForwardCorrection(), client, first).value.item() == pytest.approx(2 * BIT)

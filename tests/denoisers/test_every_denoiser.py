@@ -9,7 +9,9 @@ from fedlabelnoise.denoisers.vote import Vote
 from fedlabelnoise.strategies.rivals.confident import ConfidentLearning
 
 
-@pytest.mark.parametrize("denoiser", [Knn(), CoresSieve(), ConfidentLearning(), Vote(), Vote("weighted"), Vote("soft")])
+@pytest.mark.parametrize(
+    "denoiser", [Knn(), CoresSieve(), ConfidentLearning(), Vote(), Vote("weighted"), Vote("soft")]
+)
 @pytest.mark.parametrize("labels", [[0, 0, 1, 1], [2, 2, 2], [1]])
 @pytest.mark.parametrize("dead", [False, True])
 def test_absent_classes_tiny_clients_and_dead_features_give_a_valid_verdict(denoiser, labels, dead):

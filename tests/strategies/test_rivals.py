@@ -31,7 +31,9 @@ def test_gce_lies_between_the_absolute_error_and_cross_entropy():
 def test_sce_equals_the_papers_two_sums():
     p, one_hot = np.array([0.25, 0.75]), np.eye(2)
     forward, reverse = -one_hot @ np.log(p), -np.log(one_hot.clip(min=1e-4)) @ p
-    assert symmetric(LOGITS, TARGETS, 2, 3).tolist() == pytest.approx(2 * forward + 3 * reverse, 1e-5)
+    assert symmetric(LOGITS, TARGETS, 2, 3).tolist() == pytest.approx(
+        2 * forward + 3 * reverse, 1e-5
+    )
 
 
 def test_confident_learning_drops_the_samples_that_are_sure_of_another_class():
