@@ -181,6 +181,7 @@ class RunConfig(BaseModel):
         "none", "Random shifts of training images, and also mirroring."
     )
     eval_every: int = _key(1, "Rounds between evaluations; 0 for the last round only.", ge=0)
+    eval_from: Round = _key(1, "Earlier rounds are not evaluated, but for the last.")
 
     # Overlay
     topology: str = _key(

@@ -77,7 +77,9 @@ class _Cohort:
         shared = criteria[0]
         alike = all(c == shared for c in criteria) and len({s.targets.ndim for s in steps}) == 1
         if alike and isinstance(shared, MeanOf):
-            losses, counts, moving = self._at_once(shared, logits, steps)
+            losses, counts, moving = self._at_once(
+                shared, logits + _shifts(criteria, logits), steps
+            )
         else:
             losses, counts, moving = self._each(criteria, logits, steps)
         self._sgd.descend(losses.sum(), stack.parameters, self._velocity, moving)
@@ -109,3 +111,9 @@ class _Cohort:
             if keep is not None:
                 counts[place], sieved = keep.sum(), True
         return torch.stack(losses), counts, counts > 0 if sieved else None
+
+
+def _shifts(criteria: Sequence[Criterion], logits: Tensor) -> Tensor:
+    """Give (G, K): what each job's `MeanOf` adds to its logits."""
+    none, shifts = logits.new_zeros(logits.shape[2]), [getattr(c, "shift", None) for c in criteria]
+    return torch.stack([none if shift is None else shift for shift in shifts])

@@ -1,7 +1,7 @@
 """Losses. Each is set up once for a client's step, and then applied batch by batch."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -48,9 +48,12 @@ class MeanOf:
 
     each: Callable[[Tensor, Tensor], Tensor]
     """From logits and targets to (B,) losses."""
+    shift: Tensor | None = field(default=None, compare=False)
+    """(K,) is added to the logits first. Each client of a cohort may have its own."""
 
     def __call__(self, batch: Batch) -> BatchLoss:
-        return BatchLoss(self.each(batch.logits, batch.targets).mean())
+        logits = batch.logits if self.shift is None else batch.logits + self.shift
+        return BatchLoss(self.each(logits, batch.targets).mean())
 
 
 _cross_entropy = MeanOf(partial(cross_entropy, reduction="none"))
@@ -62,6 +65,22 @@ class CrossEntropy:
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
         return _cross_entropy
+
+
+@dataclass(frozen=True)
+class LogitAdjusted:
+    """Cross-entropy of softmax(z + log n), where n_c - 1 counts the kept targets of class c.
+
+    The client's mix of classes is then explained by n, and the model does not learn it.
+
+    Paper: Menon et al., ICLR 2021, arXiv:2007.07314.
+    """
+
+    def __call__(self, client: Client, verdict: Verdict) -> Criterion:
+        kept = verdict.labels[verdict.keep]
+        counts = kept.sum(0) if kept.ndim == 2 else np.bincount(kept, minlength=client.task.classes)
+        shift = client.network.tensor(np.log1p(counts).astype(np.float32))
+        return MeanOf(_cross_entropy.each, shift)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,9 @@ class Reply:
 
 def is_evaluated(round: int, config: RunConfig) -> bool:
     every = config.eval_every
-    return round == config.rounds or (round > 0 and every > 0 and round % every == 0)
+    return round == config.rounds or (
+        round >= config.eval_from and every > 0 and round % every == 0
+    )
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from fedlabelnoise.clients.pmodels import OtherModels
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.denoisers.vote import Vote
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.strategies.feddual import fedavg
 from fedlabelnoise.strategies.merges import BestOnOwnData, equally
 from fedlabelnoise.strategies.planners import VoteOnce
 from fedlabelnoise.strategies.recipe import Recipe
@@ -16,9 +17,9 @@ from fedlabelnoise.strategies.recipe import Recipe
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
-def gossip_avg(config: RunConfig) -> Recipe:
+def gossip_avg(config: RunConfig, *, balance: bool = False) -> Recipe:
     """Gossip averaging on the given labels."""
-    return Recipe(topology="random", counterpart="fedavg")
+    return replace(fedavg(config, balance=balance), topology="random", counterpart="fedavg")
 
 
 def pens(config: RunConfig) -> Recipe:

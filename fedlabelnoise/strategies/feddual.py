@@ -4,7 +4,12 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from fedlabelnoise.clients.losses import ConfidenceRegularised, ForwardCorrection, Proximal
+from fedlabelnoise.clients.losses import (
+    ConfidenceRegularised,
+    ForwardCorrection,
+    LogitAdjusted,
+    Proximal,
+)
 from fedlabelnoise.clients.pmodels import Frozen, LocalOnly, Twin
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.denoisers.cores import CoresSieve
@@ -16,9 +21,9 @@ BETA = 1.0
 """CORES publishes 2, for ten classes. `docs/methods.md` says why it is lower here."""
 
 
-def fedavg(config: RunConfig) -> Recipe:
+def fedavg(config: RunConfig, *, balance: bool = False) -> Recipe:
     """Federated averaging on the given labels."""
-    return Recipe()
+    return Recipe(loss=LogitAdjusted()) if balance else Recipe()
 
 
 def fedprox(config: RunConfig, *, mu: NonNegativeFloat = 0.01) -> Recipe:

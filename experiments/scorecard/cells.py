@@ -1,0 +1,86 @@
+"""One cell of the scorecard: a row, a contender and a seed, run on one core."""
+
+import csv
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import yaml
+from data import Folders
+
+from fedlabelnoise.engines import inline
+from fedlabelnoise.runs.experiment import prepare
+from fedlabelnoise.runs.folder import RunFolder
+
+HERE = Path(__file__).parent
+ROWS: dict[str, dict[str, Any]] = yaml.safe_load((HERE / "rows.yaml").read_text())
+TRUTH = "true-labels"
+FIGURES = ("accuracy", "f1_wrong", "flagged", "flagged_of_rarest", "rate_error", "seconds")
+
+
+class Cell(NamedTuple):
+    row: str
+    contender: str
+    """A method, then any options, and `true-labels` for a ceiling: `fedavg balance=true`."""
+    seed: int
+
+
+def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, float | None]:
+    row, (method, *words) = ROWS[cell.row], cell.contender.split()
+    keys = yaml.safe_load((HERE.parent / row["file"]).read_text()) if "file" in row else {}
+    keys |= {"engine": "inline", "hosts": 1, "threads": 1} | row.get("keys", {}) | extra
+    keys |= {"method": method, "options": ",".join(w for w in words if w != TRUTH)}
+    keys |= {"seed": cell.seed, "data-dir": "data" in row and folders.find(row["data"]) or None}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = RunFolder(Path(scratch, "run"))
+        experiment = prepare(keys | {"out": folder.path})
+        experiment = experiment.settled(eval_from=max(1, experiment.config.rounds - 9))
+        if TRUTH in words:  # as if all had been reviewed, which leaves the partitions as they are
+            train = experiment.federation.dataset.train
+            true = train.y if train.true is None else train.true
+            experiment = replace(
+                experiment, federation=replace(experiment.federation, reviewed=true)
+            )
+        started = time.process_time()
+        inline.execute(experiment, lambda line: None)
+        return _figures(folder.read_summary()) | {"seconds": time.process_time() - started}
+
+
+def _figures(summary: dict[str, Any]) -> dict[str, float | None]:
+    errors = [
+        abs(own["estimated_noise_rate"] - own["noise_rate"])
+        for own in summary["per_client"].values()
+        if own.get("estimated_noise_rate") is not None
+    ]
+    return {
+        "accuracy": summary["accuracy_last_10"] or summary["accuracy"],
+        "f1_wrong": summary["f1_wrong"],
+        "flagged": summary["flagged"],
+        "flagged_of_rarest": summary["flags_by_class"].get("shirt"),
+        "rate_error": fmean(errors) if errors else None,
+    }
+
+
+class Results:
+    """A CSV file with a line for each finished cell. One that failed has no figures."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.cells: dict[Cell, dict[str, float | None]] = {}
+        for line in csv.DictReader(path.read_text().splitlines() if path.exists() else ()):
+            cell = Cell(line["row"], line["contender"], int(line["seed"]))
+            self.cells[cell] = {name: float(line[name]) if line[name] else None for name in FIGURES}
+
+    def add(self, cell: Cell, figures: dict[str, float | None]) -> None:
+        self.cells[cell] = figures = dict.fromkeys(FIGURES) | figures
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("a", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            if not file.tell():
+                writer.writerow([*Cell._fields, *FIGURES])
+            writer.writerow(
+                [*cell, *(None if v is None else round(v, 5) for v in figures.values())]
+            )

@@ -1,0 +1,46 @@
+"""The folders that the rows read. Those that we derive are written on first use."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fedlabelnoise.data import catalog
+
+SHIRT = 6
+
+
+@dataclass(frozen=True)
+class Folders:
+    given: dict[str, str]
+    """The user's folders for `mnist`, `fashion` and `cifar10n`."""
+    scratch: Path
+
+    def find(self, name: str) -> str:
+        if name in self.given:
+            return self.given[name]
+        folder = self.scratch / name
+        if not (folder / "test.npz").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            for part, (x, y) in zip(("train", "test"), _DERIVED[name](self), strict=True):
+                np.savez(folder / f"{part}.npz", x=x, y=y)
+        return str(folder)
+
+
+Pairs = list[tuple[np.ndarray, np.ndarray]]
+
+
+def _shirts(folders: Folders) -> Pairs:
+    """600 shirts among 20,000. The test set is half shirts, so its accuracy is a balanced one."""
+    fashion, rng = catalog.load("fashion-mnist", folders.find("fashion")), np.random.default_rng(0)
+    assert fashion.test
+    parts = []
+    for samples, shirts, others in ((fashion.train, 600, 19_400), (fashion.test, 1_000, 1_000)):
+        is_shirt = samples.y == SHIRT
+        kinds = (np.flatnonzero(is_shirt), shirts), (np.flatnonzero(~is_shirt), others)
+        rows = np.sort(np.concatenate([rng.choice(*kind, replace=False) for kind in kinds]))
+        parts.append((samples.x[rows], np.where(is_shirt[rows], "shirt", "other")))
+    return parts
+
+
+_DERIVED = {"shirts": _shirts}

@@ -1,0 +1,42 @@
+# The rows of docs/consensus.md. `file` is under experiments/, `data` names a folder of data.py,
+# and `keys` override the file. Rows with the same `truth` have the same partitions and true labels.
+"1": {title: "MNIST, symmetric 0.5", file: quick-feddual.yaml, data: mnist, truth: "2"}
+"2": {title: "MNIST, clean", file: quick-feddual.yaml, data: mnist, keys: {noise: none}}
+"3":
+  title: Fashion-MNIST, pairflip 0.4
+  file: quick-feddual.yaml
+  data: fashion
+  keys: {dataset: fashion-mnist, noise: pairflip, noise-rate: 0.4}
+"4":
+  title: Fashion-MNIST, instance 0.3
+  file: quick-feddual.yaml
+  data: fashion
+  keys: {dataset: fashion-mnist, noise: instance, noise-rate: 0.3}
+  truth: "3"
+"5":
+  title: Fashion-MNIST, no clean client
+  file: quick-feddual.yaml
+  data: fashion
+  keys:
+    dataset: fashion-mnist
+    partition: iid
+    noise-spread: some-clients
+    noisy-clients: 1
+    noise-support: all
+"6":
+  title: CIFAR-10N worst
+  file: cifar10n-files.yaml
+  data: cifar10n
+  keys: {partition: dirichlet, alpha: 1.5}
+"7":
+  title: Gossip, Fashion-MNIST, pairflip 0.3
+  file: quick-dflmv.yaml
+  data: fashion
+  keys: {dataset: fashion-mnist, topology: random, eval-every: 0}
+"8": {title: "Digits, symmetric 0.4", keys: {partition: classes, noise-rate: 0.4}}
+"9":
+  title: 3% shirts, symmetric 0.1
+  data: shirts
+  keys: &shirts {dataset: files, model: mlp, clients: 10, local-epochs: 1, rounds: 20, noise-rate: 0.1}
+  truth: "10"
+"10": {title: "3% shirts, clean", data: shirts, keys: {<<: *shirts, noise: none, noise-rate: 0}}
