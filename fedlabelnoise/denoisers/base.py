@@ -44,6 +44,9 @@ class Verdict:
     """(N,), higher where the given label is more suspect."""
     values: Mapping[str, float] = field(default_factory=dict)
     """Numbers for the coordinator. The recipe must declare their names in `sends`."""
+    is_posterior: bool = False
+    """Whether soft `labels` are the probabilities of each true class. They then also give the
+    client an estimate of its noise, which stays with it."""
     ballots: Ints | None = None
     """(voters, N) classes voted for, from a fresh vote. They stay on the client."""
 
@@ -100,6 +103,8 @@ def check(verdict: Verdict, samples: int, classes: int) -> None:
     else:
         valid = labels.shape == (samples,) and labels.dtype.kind in "iu"
         valid = valid and ((labels >= 0) & (labels < classes)).all()
+    if verdict.is_posterior and labels.ndim != 2:
+        raise ValueError("is_posterior needs soft labels")
     if not valid:
         raise ValueError(
             f"a verdict's labels must be {samples} integers from 0 to {classes - 1}, "

@@ -21,6 +21,7 @@ from fedlabelnoise.clients.trainer import OneByOne
 from fedlabelnoise.data.types import Rows, Selection
 from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.errors import RunError, describe
+from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.files import SavedModel
 from fedlabelnoise.models.inputs import resident
@@ -187,6 +188,9 @@ class Host:
         if plan.closing:
             verdict = verdict if experiment.recipe.denoiser else unjudged(client)
             scores = replace(scores, detection=self._examiner.detection(who, verdict))
+            if verdict.is_posterior:
+                noise = NoiseEstimate.of(verdict.labels, client.partition.given)
+                scores = replace(scores, noise=noise)
             self._write_results(client, verdict)
             if self._is_peer and self._is_site:  # the server cannot read it from this disk
                 update = replace(update, models={GLOBAL: client.weights})

@@ -9,6 +9,7 @@ from fedlabelnoise.config import RunConfig
 from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.evaluation.detection import Detection
+from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
 from fedlabelnoise.evaluation.votes import VoteScore
 from fedlabelnoise.models.inputs import Inputs, standardised
 from fedlabelnoise.models.network import Network
@@ -23,11 +24,12 @@ class Scores:
     after_merge: Accuracy | None = None
     vote: VoteScore | None = None
     detection: Detection | None = None
+    noise: NoiseEstimate | None = None
     releases: int = 0
     """Under privacy, the updates that a site has sent in this run, by its own log."""
 
     def totals(self) -> "Scores":
-        """Leave out the counts by class, which would show a site's mix of labels."""
+        """Leave out the noise estimate and the counts by class, which would show a site's labels."""
         return Scores(
             before_merge=self.before_merge and self.before_merge.totals(),
             after_merge=self.after_merge and self.after_merge.totals(),

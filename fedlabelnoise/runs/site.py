@@ -25,7 +25,7 @@ from fedlabelnoise.runs.folder import FORMAT, RunFolder
 from fedlabelnoise.runs.host import Host
 from fedlabelnoise.runs.scoring import Reply, Scores
 from fedlabelnoise.runs.site_settings import PATH_KEYS, SiteSettings
-from fedlabelnoise.runs.summary import accuracy_figures, detection_figures
+from fedlabelnoise.runs.summary import accuracy_figures, detection_figures, noise_figures
 from fedlabelnoise.strategies import registry
 
 logger = logging.getLogger(__name__)
@@ -185,6 +185,7 @@ class Site:
         summary = {"format": FORMAT, "method": self.config.method, "rounds": self.config.rounds}
         summary |= accuracy_figures(scores.after_merge, names)
         summary |= detection_figures([scores.detection] if scores.detection else [], names)
+        summary |= noise_figures(scores.noise, names)
         summary |= {"epsilon": privacy and privacy.epsilon(releases)}
         folder.write_summary(summary | {"warnings": list(experiment.federation.dataset.notes)})
         logger.info("The run is finished. The model and the label list are in %s", folder.path)

@@ -11,6 +11,7 @@ from typing import Any
 
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.evaluation.detection import Detection
+from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import FORMAT, Line
 from fedlabelnoise.runs.scoring import Scores
@@ -63,7 +64,10 @@ def summarise(experiment: Experiment, rounds: Iterable[Line], ending: Ending) ->
         "warnings": [*experiment.warnings(), *_doubts(experiment, lines, ending), *ending.problems],
         **detection_figures(list(detections.values()), names),
         "votes": votes,
-        "per_client": {client: own.figures() for client, own in detections.items()},
+        "per_client": {
+            client: own.figures() | noise_figures(ending.scores[client].noise, names)
+            for client, own in detections.items()
+        },
     }
     if experiment.topology:
         summary["accuracy_before_merge"] = lines[-1]["accuracy_before_merge"]
@@ -92,6 +96,14 @@ def detection_figures(detections: Sequence[Detection], names: Sequence[str]) -> 
     rates = pooled.flag_rates
     by_class = dict(zip(names, rates, strict=True)) if len(rates) == len(names) else None
     return {**pooled.figures(), "flags_by_class": by_class}
+
+
+def noise_figures(noise: NoiseEstimate | None, names: Sequence[str]) -> dict[str, Any]:
+    """There are none unless the method gives a posterior."""
+    if noise is None:
+        return {}
+    confused = [{"true": names[i], "given": names[j], "samples": n} for i, j, n in noise.confusions]
+    return {"estimated_noise_rate": noise.rate, "most_confused": confused}
 
 
 def _over_rounds(lines: Sequence[Line]) -> dict[str, Any]:
