@@ -11,7 +11,9 @@ from fedlabelnoise.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fedlabelnoise.api import RunResult, predict, resume, run
-    from fedlabelnoise.clients.losses import SampleLoss
+    from fedlabelnoise.clients.client import Client
+    from fedlabelnoise.clients.losses import Batch, BatchLoss, Criterion, SampleLoss
+    from fedlabelnoise.clients.messages import Instruction, Update
     from fedlabelnoise.config import RunConfig
     from fedlabelnoise.denoisers.base import Evidence, Verdict
     from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
@@ -22,18 +24,27 @@ if TYPE_CHECKING:
         voters_needed,
     )
     from fedlabelnoise.runs.prediction import Predictions
+    from fedlabelnoise.strategies.planners import Planner, Turn
     from fedlabelnoise.strategies.recipe import Recipe
 
 __all__ = [
+    "Batch",
+    "BatchLoss",
+    "Client",
+    "Criterion",
     "Evidence",
     "FedLabelNoiseError",
     "InputError",
+    "Instruction",
+    "Planner",
     "Predictions",
     "Recipe",
     "RunConfig",
     "RunError",
     "RunResult",
     "SampleLoss",
+    "Turn",
+    "Update",
     "Verdict",
     "confusion_error_bound",
     "generalization_bound",
@@ -49,6 +60,7 @@ _MODULES = (
     "errors",
     "evaluation.bounds",
     "denoisers.base",
+    "strategies.planners",
     "config",
     "clients.losses",
     "strategies.recipe",

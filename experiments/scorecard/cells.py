@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 from data import Folders
 
+from fedlabelnoise import Recipe
 from fedlabelnoise.engines import inline
 from fedlabelnoise.runs.experiment import prepare
 from fedlabelnoise.runs.folder import RunFolder
@@ -18,6 +19,8 @@ from fedlabelnoise.runs.folder import RunFolder
 HERE = Path(__file__).parent
 ROWS: dict[str, dict[str, Any]] = yaml.safe_load((HERE / "rows.yaml").read_text())
 TRUTH = "true-labels"
+DENOISER = "denoiser"
+"""For the ablation, `denoiser.a=1` sets a field that is no option, and `denoiser=none` all."""
 FIGURES = ("accuracy", "f1_wrong", "flagged", "flagged_of_rarest", "rate_error", "seconds")
 
 
@@ -30,13 +33,16 @@ class Cell(NamedTuple):
 
 def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, float | None]:
     row, (method, *words) = ROWS[cell.row], cell.contender.split()
+    options = [word for word in words if word != TRUTH and not word.startswith(DENOISER)]
     keys = yaml.safe_load((HERE.parent / row["file"]).read_text()) if "file" in row else {}
     keys |= {"engine": "inline", "hosts": 1, "threads": 1} | row.get("keys", {}) | extra
-    keys |= {"method": method, "options": ",".join(w for w in words if w != TRUTH)}
+    options += [f"forget={row['forget']}"] if "forget" in row else []
+    keys |= {"method": method, "options": ",".join(options)}
     keys |= {"seed": cell.seed, "data-dir": "data" in row and folders.find(row["data"]) or None}
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch, "run"))
-        experiment = prepare(keys | {"out": folder.path})
+        keys |= {"out": folder.path}
+        experiment = prepare(_same_budget(keys) if method == "fedcorr" else keys)
         experiment = experiment.settled(eval_from=max(1, experiment.config.rounds - 9))
         if TRUTH in words:  # as if all had been reviewed, which leaves the partitions as they are
             train = experiment.federation.dataset.train
@@ -44,14 +50,35 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
             experiment = replace(
                 experiment, federation=replace(experiment.federation, reviewed=true)
             )
+        for word in words:
+            if word.startswith(DENOISER):
+                experiment = replace(experiment, recipe=_ablated(experiment.recipe, word))
         started = time.process_time()
         inline.execute(experiment, lambda line: None)
         return _figures(folder.read_summary()) | {"seconds": time.process_time() - started}
 
 
+def _same_budget(keys: dict[str, Any]) -> dict[str, Any]:
+    """FedCorr's first stage trains one client a round, so the same visits take it more rounds."""
+    plain = prepare(keys | {"method": "fedavg"})
+    clients, at_once = plain.config.clients, plain.clients_a_round
+    visits = plain.config.rounds * at_once
+    iterations = min(5, max(1, visits // 3 // clients))
+    rounds = iterations * clients + (visits - iterations * clients) // at_once
+    return keys | {"rounds": rounds, "options": f"{keys['options']},iterations={iterations}"}
+
+
+def _ablated(recipe: Recipe, word: str) -> Recipe:
+    name, value = word.removeprefix(DENOISER).strip(".").split("=")
+    denoiser: Any = recipe.denoiser
+    return replace(
+        recipe, denoiser=replace(denoiser, **{name: yaml.safe_load(value)}) if name else None
+    )
+
+
 def _figures(summary: dict[str, Any]) -> dict[str, float | None]:
     errors = [
-        abs(own["estimated_noise_rate"] - own["noise_rate"])
+        abs(own["estimated_noise_rate"] - (own["noise_rate"] or 0))
         for own in summary["per_client"].values()
         if own.get("estimated_noise_rate") is not None
     ]

@@ -1,7 +1,8 @@
 # The rows of docs/consensus.md. `file` is under experiments/, `data` names a folder of data.py,
 # and `keys` override the file. Rows with the same `truth` have the same partitions and true labels.
+# Co-teaching is told the real noise rate: `forget`, where that is not `noise-rate`.
 "1": {title: "MNIST, symmetric 0.5", file: quick-feddual.yaml, data: mnist, truth: "2"}
-"2": {title: "MNIST, clean", file: quick-feddual.yaml, data: mnist, keys: {noise: none}}
+"2": {title: "MNIST, clean", file: quick-feddual.yaml, data: mnist, keys: {noise: none}, forget: 0}
 "3":
   title: Fashion-MNIST, pairflip 0.4
   file: quick-feddual.yaml
@@ -23,11 +24,13 @@
     noise-spread: some-clients
     noisy-clients: 1
     noise-support: all
+  forget: 0.675
 "6":
   title: CIFAR-10N worst
   file: cifar10n-files.yaml
   data: cifar10n
   keys: {partition: dirichlet, alpha: 1.5}
+  forget: 0.4
 "7":
   title: Gossip, Fashion-MNIST, pairflip 0.3
   file: quick-dflmv.yaml
@@ -39,4 +42,4 @@
   data: shirts
   keys: &shirts {dataset: files, model: mlp, clients: 10, local-epochs: 1, rounds: 20, noise-rate: 0.1}
   truth: "10"
-"10": {title: "3% shirts, clean", data: shirts, keys: {<<: *shirts, noise: none, noise-rate: 0}}
+"10": {title: "3% shirts, clean", data: shirts, keys: {<<: *shirts, noise: none, noise-rate: 0}, forget: 0}

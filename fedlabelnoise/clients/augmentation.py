@@ -32,3 +32,16 @@ def moved(images: Tensor, moves: Tensor) -> Tensor:
         rows[:, None, :, None],
         columns[:, None, None, :],
     ]
+
+
+def mixed(
+    inputs: Tensor, targets: Tensor, classes: int, alpha: float, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Blend a batch with a shuffled copy, by one weight from Beta(alpha, alpha).
+
+    Paper: Zhang et al., mixup, ICLR 2018, arXiv:1710.09412.
+    """
+    weight = float(rng.beta(alpha, alpha))
+    others = torch.from_numpy(rng.permutation(len(inputs))).to(inputs.device, non_blocking=True)
+    soft = targets if targets.ndim == 2 else torch.nn.functional.one_hot(targets, classes).float()
+    return inputs[others].lerp(inputs, weight), soft[others].lerp(soft, weight)

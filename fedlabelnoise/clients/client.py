@@ -1,11 +1,12 @@
 """One client during one step: its data, what it received, and what it remembers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from torch import Tensor
 
-from fedlabelnoise.arrays import Array, Floats, State, Weights
+from fedlabelnoise.arrays import Array, Floats, Ints, State, Weights
 from fedlabelnoise.clients.messages import Instruction
 from fedlabelnoise.data.types import Partition, Rows, Task
 from fedlabelnoise.models.inputs import Inputs, standardised
@@ -40,6 +41,19 @@ class Client:
     # Not `cached_property`: in Python 3.11 it makes threads take turns.
     _inputs: Inputs | None = field(default=None, init=False, repr=False)
     _view: Outputs | None = field(default=None, init=False, repr=False)
+
+    @property
+    def given(self) -> Ints:
+        return self.partition.given.copy()
+
+    @property
+    def values(self) -> Mapping[str, float]:
+        """The numbers that the planner sent."""
+        return self.instruction.values
+
+    def tensor(self, array: Array) -> Tensor:
+        """Copy an array to the device that it trains on."""
+        return self.network.tensor(array)
 
     @property
     def inputs(self) -> Inputs:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, nll_loss
 
@@ -69,17 +68,19 @@ class CrossEntropy:
 
 @dataclass(frozen=True)
 class LogitAdjusted:
-    """Cross-entropy of softmax(z + log n), where n_c - 1 counts the kept targets of class c.
+    """Cross-entropy of softmax(z + log n), where n_c counts class c's kept targets + `unseen`.
 
     The client's mix of classes is then explained by n, and the model does not learn it.
 
     Paper: Menon et al., ICLR 2021, arXiv:2007.07314.
     """
 
+    unseen: float = 1
+
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
         kept = verdict.labels[verdict.keep]
         counts = kept.sum(0) if kept.ndim == 2 else np.bincount(kept, minlength=client.task.classes)
-        shift = client.network.tensor(np.log1p(counts).astype(np.float32))
+        shift = client.network.tensor(np.log(counts + self.unseen).astype(np.float32))
         return MeanOf(_cross_entropy.each, shift)
 
 
@@ -112,8 +113,7 @@ class Proximal:
     mu: float
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
-        device = client.network.device
-        anchor = {name: torch.tensor(w, device=device) for name, w in client.weights.items()}
+        anchor = {name: client.tensor(w) for name, w in client.weights.items()}
 
         def criterion(batch: Batch) -> BatchLoss:
             drift = sum((w - anchor[name]).square().sum() for name, w in batch.parameters.items())

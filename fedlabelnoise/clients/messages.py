@@ -38,6 +38,8 @@ class Instruction:
     """Run the denoiser. Otherwise every given label is kept."""
     vote: bool = False
     """Ask the coordinator for voters."""
+    report: bool = False
+    """Call the recipe's `report` on the model that it has trained."""
     values: Mapping[str, float] = field(default_factory=dict)
     start: Source = Source(GLOBAL)
     merge: tuple[Source, ...] = ()
@@ -97,3 +99,7 @@ class Update:
     """Warnings for the user."""
     error: str | None = None
     """Why the step failed. If set, its model and state do not count."""
+
+    @property
+    def model(self) -> Weights:
+        return self.models[GLOBAL]

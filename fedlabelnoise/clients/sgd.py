@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim.sgd import sgd
 
 from fedlabelnoise.arrays import Array, Ints, Weights
-from fedlabelnoise.clients.augmentation import Augmentation, draw_moves, moved
+from fedlabelnoise.clients.augmentation import Augmentation, draw_moves, mixed, moved
 from fedlabelnoise.clients.losses import Criterion
 from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.models.inputs import Inputs
@@ -30,6 +30,8 @@ class Job:
     """Gives dropout, the order of samples, and their augmentation."""
     rejudge: Callable[[Weights], Verdict] | None = None
     """A new verdict from the weights so far, if the filter follows the training."""
+    mixup: float = 0.0
+    classes: int = 0
 
 
 class Step(NamedTuple):
@@ -73,6 +75,8 @@ class Sgd:
                 for inputs, targets in self._batches(job, verdict, order[start : start + span]):
                     if self.interrupted.is_set():
                         raise KeyboardInterrupt
+                    if job.mixup:
+                        inputs, targets = mixed(inputs, targets, job.classes, job.mixup, job.rng)
                     yield Step(inputs, targets, epoch == self.epochs - 1)
 
     def logits(self, module: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:

@@ -1,11 +1,11 @@
 """The client step of every method: look through the P-model, judge, train, report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fedlabelnoise.arrays import Weights, defect
+from fedlabelnoise.arrays import State, Weights, defect
 from fedlabelnoise.clients.client import Client
 from fedlabelnoise.clients.losses import CrossEntropy, Loss
 from fedlabelnoise.clients.messages import GLOBAL, Update
@@ -30,8 +30,18 @@ class ClientParts:
     denoiser: Denoiser | None = None
     p_model: PModel = field(default_factory=GlobalModel)
     loss: Loss = field(default_factory=CrossEntropy)
+    mixup: float = 0.0
+    """The alpha of mixup, which blends each batch with itself; 0 for none."""
+    report: Callable[[Evidence, State], tuple[Mapping[str, float], State]] | None = None
+    """Looks through the model that the client has just trained, if the planner asks for that.
+    It shares the denoiser's state, and gives values for the coordinator."""
     sends: tuple[str, ...] = ()
-    """The names of the extra values that a verdict may pass to the coordinator."""
+    """The names of the extra values that may go to the coordinator. `a` also allows one value
+    for each class: `a/0`, `a/1` and so on."""
+
+    def undeclared(self, names: Iterable[str], classes: int) -> set[str]:
+        by_class = (f"{name}/{number}" for name in self.sends for number in range(classes))
+        return set(names).difference(self.sends, by_class)
 
 
 def step(
@@ -68,6 +78,7 @@ class _Judge:
         self.client, self.parts = client, parts
         self.denoiser = parts.denoiser if client.instruction.judge else None
         self.verdict = Verdict.keep_all(client.partition.given)
+        self.values: dict[str, float] = {}
         self._before = client.state.get("denoiser", {})
 
     def consider(self, look: Look) -> Verdict:
@@ -75,25 +86,19 @@ class _Judge:
         client, given = self.client, self.client.partition.given
         if self.denoiser is None:
             return self.verdict
-        evidence = Evidence(
-            given=given.copy(),
-            classes=client.task.classes,
-            trusted=client.partition.trusted.copy(),
-            round=client.round,
-            values=client.instruction.values,
-            rng=client.rng("denoiser"),
-            **look,
-        )
         before = {name: array.copy() for name, array in self._before.items()}
-        self.verdict, after = self.denoiser(evidence, before)
+        self.verdict, after = self.denoiser(self._evidence(look), before)
         check(self.verdict, len(given), client.task.classes)
-        if undeclared := self.verdict.values.keys() - set(self.parts.sends):
-            raise ValueError(f"the recipe does not declare {min(undeclared)!r} in `sends`")
-        if not np.isfinite([*self.verdict.values.values()]).all():
-            raise ValueError("a verdict's values must be finite numbers")
         self.verdict = self.verdict.trusting(client.partition.trusted, given)
-        client.state["denoiser"] = {name: np.asarray(value) for name, value in after.items()}
+        self._remember(self.verdict.values, after)
         return self.verdict
+
+    def report(self, trained: Weights) -> None:
+        client = self.client
+        if self.parts.report and client.instruction.report:
+            evidence = self._evidence(look_of(client.outputs(trained)))
+            values, after = self.parts.report(evidence, dict(client.state.get("denoiser", {})))
+            self._remember({**self.values, **values}, after)
 
     def decide(self) -> Job | None:
         """Reach the round's verdict, and return the G-model's job if it is to train."""
@@ -110,7 +115,29 @@ class _Judge:
             criterion=self.parts.loss(client, self.verdict),
             rng=client.rng("training"),
             rejudge=self._rejudge if follows else None,
+            mixup=self.parts.mixup,
+            classes=client.task.classes,
         )
+
+    def _evidence(self, look: Look) -> Evidence:
+        client = self.client
+        return Evidence(
+            given=client.given,
+            classes=client.task.classes,
+            trusted=client.partition.trusted.copy(),
+            round=client.round,
+            values=client.values,
+            rng=client.rng("denoiser"),
+            **look,
+        )
+
+    def _remember(self, values: Mapping[str, float], state: State) -> None:
+        if undeclared := self.parts.undeclared(values, self.client.task.classes):
+            raise ValueError(f"the recipe does not declare {min(undeclared)!r} in `sends`")
+        if not np.isfinite([*values.values()]).all():
+            raise ValueError("a verdict's values must be finite numbers")
+        self.values = {name: float(value) for name, value in values.items()}
+        self.client.state["denoiser"] = {name: np.asarray(value) for name, value in state.items()}
 
     def _rejudge(self, weights: Weights) -> Verdict:
         return self.consider(look_of(self.client.outputs(weights)))
@@ -132,9 +159,11 @@ def _train(jobs: Sequence[Job | None], trainer: Trainer) -> list[Trained | None]
 
 
 def _update(judge: _Judge, trained: Trained | None) -> Update:
+    if trained:
+        judge.report(trained.weights)
     update = Update(
         client=judge.client.instruction.client,
-        values={name: float(value) for name, value in judge.verdict.values.items()},
+        values=judge.values,
         voters=len(judge.client.voters),
         samples=len(judge.client.partition),
     )

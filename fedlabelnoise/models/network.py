@@ -10,11 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedlabelnoise.arrays import Floats, Weights, size_in_bytes
+from fedlabelnoise.arrays import Array, Floats, Weights, size_in_bytes
+from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError, describe
 from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
 from fedlabelnoise.models.choice import builder, is_timm
+from fedlabelnoise.models.files import SavedModel
 from fedlabelnoise.models.inputs import Inputs, batches
+from fedlabelnoise.models.pair import Pair, first_of
 from fedlabelnoise.models.probing import saved_bytes, stacking_layout
 from fedlabelnoise.models.stacking import Stack
 
@@ -78,9 +81,15 @@ class Network:
     """
 
     def __init__(
-        self, name: str, shape: Shape, classes: int, device: str = "cpu", weights_dir: str = ""
+        self,
+        name: str,
+        shape: Shape,
+        classes: int,
+        device: str = "cpu",
+        weights_dir: str = "",
+        paired: bool = False,
     ) -> None:
-        self.name, self.shape, self.classes = name, shape, classes
+        self.name, self.shape, self.classes, self.paired = name, shape, classes, paired
         self._weights_dir = weights_dir
         self.device = torch.device(device)
         self._viewer = self._place(self._build(np.random.default_rng(0))).eval()
@@ -94,9 +103,13 @@ class Network:
         """Draw fresh weights, the same on every device. A timm network's are pretrained."""
         return weights_of(self._build(rng, pretrained=True))
 
-    def tensor(self, inputs: Floats) -> Tensor:
-        """Move standardised samples to the device."""
-        return torch.from_numpy(inputs).to(self.device)
+    def tensor(self, array: Array) -> Tensor:
+        """Copy an array to the device."""
+        return torch.tensor(array, device=self.device)
+
+    def saved(self, task: Task, weights: Weights) -> bytes:
+        """Give a model's file, which holds one network."""
+        return SavedModel(self.name, task, first_of(weights) if self.paired else weights).to_bytes()
 
     def learner(self, weights: Weights) -> nn.Module:
         """Lend the training module, holding `weights`, until the next call."""
@@ -114,13 +127,14 @@ class Network:
     def stacking_layout(self) -> torch.memory_format | None:
         module = self._build(rng := np.random.default_rng(0))
         with seeded(rng, torch.device("cpu")):
-            return stacking_layout(module, self.shape)
+            return None if self.paired else stacking_layout(module, self.shape)
 
     def training_bytes(self, batch_size: int) -> int:
         """Estimate one client's step: weights, gradients, momentum and a batch's activations."""
         module = self._build(rng := np.random.default_rng(0))
         with seeded(rng, torch.device("cpu")):
-            return 3 * size_in_bytes(self.template) + batch_size * saved_bytes(module, self.shape)
+            sample = saved_bytes(module, self.shape) * (1 + self.paired)
+        return 3 * size_in_bytes(self.template) + batch_size * sample
 
     def probabilities(
         self, models: Sequence[Weights], inputs: Inputs, together: int
@@ -160,8 +174,9 @@ class Network:
         build = builder(self.name, self._weights_dir, pretrained)
         try:
             with seeded(rng, torch.device("cpu")), torch.no_grad():
-                module = build(self.shape, self.classes)
-                shape = tuple(module.eval()(torch.zeros(2, *self.shape)).shape)
+                modules = [build(self.shape, self.classes) for _ in range(1 + self.paired)]
+                for module in modules:
+                    shape = tuple(module.eval()(torch.zeros(2, *self.shape)).shape)
         except InputError:
             raise
         except Exception as error:
@@ -175,7 +190,7 @@ class Network:
                 f"model={self.name} must give {self.classes} logits for each sample, but for 2 "
                 f"samples it gives the shape {shape}."
             )
-        return module
+        return Pair(*modules).eval() if self.paired else module
 
     def _place(self, module: nn.Module) -> nn.Module:
         """Move to the device, channels last: the layout that its convolutions are fastest in."""

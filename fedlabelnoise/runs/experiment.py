@@ -65,8 +65,9 @@ class Experiment:
             advice = " Set freeze=false." if task.backbone else ""
             raise InputError(f"augment={config.augment} needs images, not features.{advice}")
         name = config.head if task.backbone else config.model
-        network = Network(name, task.shape, task.classes, weights_dir=config.weights_dir)
-        rule, topology = assembly.rule_for(config, network), assembly.topology_for(config, recipe)
+        network = Network(name, task.shape, task.classes, "cpu", config.weights_dir, recipe.paired)
+        rule = assembly.rule_for(config, recipe, network)
+        topology = assembly.topology_for(config, recipe)
         return cls(config, recipe, rule, topology, federation, network)
 
     @property
@@ -107,8 +108,8 @@ class Experiment:
         return self.network if device == "cpu" else self.new_network(device)
 
     def new_network(self, device: str) -> Network:
-        task = self.task
-        return Network(self.network.name, task.shape, task.classes, device, self.config.weights_dir)
+        like, weights_dir = self.network, self.config.weights_dir
+        return Network(like.name, like.shape, like.classes, device, weights_dir, like.paired)
 
     def coordinator(self) -> Coordinator:
         if self.topology:

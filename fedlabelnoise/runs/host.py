@@ -23,7 +23,6 @@ from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.errors import RunError, describe
 from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
 from fedlabelnoise.files import write_atomically
-from fedlabelnoise.models.files import SavedModel
 from fedlabelnoise.models.inputs import resident
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay.mailbox import Mailboxes
@@ -208,9 +207,8 @@ class Host:
         folder, federation = self._folder, self._experiment.federation
         name = federation.names[who := client.instruction.client]
         if self._is_peer or self._is_site:
-            saved = SavedModel(self._network.name, client.task, client.weights)
             path = folder.model if self._is_site else folder.peer_model(name)
-            write_atomically(path, saved.to_bytes())
+            write_atomically(path, self._network.saved(client.task, client.weights))
         LabelList(folder.label_list(name), federation, who).write(verdict)
         write_sheet(folder.sheet(name), federation, who, verdict)
 

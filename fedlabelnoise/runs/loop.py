@@ -24,7 +24,7 @@ from fedlabelnoise.clients.messages import GLOBAL, INITIAL, Plan, Update, posted
 from fedlabelnoise.data.schema_file import as_yaml
 from fedlabelnoise.errors import RunError, describe
 from fedlabelnoise.files import write_atomically
-from fedlabelnoise.models.files import SavedModel, read_model
+from fedlabelnoise.models.files import read_model
 from fedlabelnoise.overlay.mailbox import Mailboxes
 from fedlabelnoise.runs import checkpoint, cohorts, resuming
 from fedlabelnoise.runs.experiment import Experiment
@@ -196,7 +196,7 @@ class Run:
         write_atomically(self.folder.model, self._saved(model))
 
     def _saved(self, model: Weights) -> bytes:
-        return SavedModel(self.experiment.network.name, self.experiment.task, model).to_bytes()
+        return self.experiment.network.saved(self.experiment.task, model)
 
     def _mean_of_peers(self, peers: Sequence[Update]) -> Weights:
         """Average the peers' final models by sample count, reading one file at a time."""

@@ -35,7 +35,8 @@ def objection(
     if not possible or not 0 <= update.voters <= len(instruction.voters):
         return f"an impossible count: {update.kept} of {update.samples} samples kept"
     numbers = [update.loss or 0, *update.values.values()]
-    if not all(map(math.isfinite, numbers)) or update.values.keys() - set(experiment.recipe.sends):
+    undeclared = experiment.recipe.undeclared(update.values, experiment.task.classes)
+    if undeclared or not all(map(math.isfinite, numbers)):
         return "non-finite or undeclared values"
     return None if _is_possible(reply.scores) else "impossible scores"
 

@@ -7,10 +7,10 @@ from fedlabelnoise.overlay import topology as topologies
 from fedlabelnoise.overlay.topology import STAR, Topology
 from fedlabelnoise.strategies.merges import by_clean_count, equally
 from fedlabelnoise.strategies.recipe import Recipe
-from fedlabelnoise.strategies.rules import FedAdam, FedAvg, Rule, TrimmedMean
+from fedlabelnoise.strategies.rules import FedAdam, FedAvg, Rule, TrimmedMean, WithMomentum
 
 
-def rule_for(config: RunConfig, network: Network) -> Rule:
+def rule_for(config: RunConfig, recipe: Recipe, network: Network) -> Rule:
     """Make the server rule that `config` names."""
     rule = {
         "fedavg": FedAvg(),
@@ -23,6 +23,8 @@ def rule_for(config: RunConfig, network: Network) -> Rule:
             f"server-rule={config.server_rule} keeps its state on a server, and "
             f"topology={config.topology} has none. Use fedavg, median or trimmed-mean."
         )
+    if recipe.momentum and config.topology == STAR and rule.stateless:
+        return WithMomentum(rule, recipe.momentum, network.buffers)
     return rule
 
 

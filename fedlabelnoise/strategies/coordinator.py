@@ -9,6 +9,7 @@ import numpy as np
 from fedlabelnoise.arrays import Snapshot, State, Weights
 from fedlabelnoise.clients.messages import Instruction, Plan, Update
 from fedlabelnoise.config import RunConfig
+from fedlabelnoise.seeds import generator
 from fedlabelnoise.strategies.planners import Planner, Turn
 
 
@@ -52,7 +53,8 @@ class Coordinator(ABC):
         self._replaced = {u.client: int(self._state_rounds[u.client]) for u in accepted}
         for update in accepted:
             self._state_rounds[update.client] = plan.round if update.saved_state else 0
-        self._planner_state = self._planner.review(self._turn, accepted, self._planner_state)
+        turn = replace(self._turn, instructions=plan.instructions)
+        self._planner_state = self._planner.review(turn, accepted, self._planner_state)
         trained = [update for update in accepted if update.client in training]
         skipped = None
         if training and not any(update.kept for update in trained):
@@ -88,6 +90,7 @@ class Coordinator(ABC):
             clients=self.config.clients,
             available=available,
             sampled=sampled,
+            rng=generator(self.config.seed, "planner", 0, round),
         )
         return [
             replace(

@@ -1,7 +1,7 @@
 """Planners: which clients step in a round, and what each is told to do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -22,6 +22,10 @@ class Turn:
     """The clients that can step: all under a server; under gossip, those online and free."""
     sampled: Sequence[int]
     """The `fraction` of them that the seed drew; under gossip, all of them."""
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    """The only randomness that a planner may use."""
+    instructions: Sequence[Instruction] = ()
+    """In `review`, what it had planned."""
 
     @property
     def closing(self) -> bool:
@@ -46,6 +50,14 @@ class Planner:
     def review(self, turn: Turn, updates: Sequence[Update], state: State) -> State:
         """Return its next state, from the round's accepted updates."""
         return state
+
+    def weigh(self, updates: Sequence[Update], state: State) -> list[float]:
+        """Under a server, give the trained models' positive weights. It may read the models."""
+        return [update.kept for update in updates]
+
+    @property
+    def reads_models(self) -> bool:
+        return type(self).weigh is not Planner.weigh
 
     def may_vote(self, state: State) -> bool:
         """Say whether it may still ask for voters, so that a server must keep local models."""

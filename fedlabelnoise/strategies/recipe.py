@@ -12,6 +12,10 @@ class Recipe(ClientParts):
     """With no arguments this is FedAvg; `Recipe(denoiser=...)` is FedDual's Structure II."""
 
     planner: Planner = field(default_factory=Planner)
+    momentum: float = 0.0
+    """The server's momentum. Gossip has no server, and `fedadam` has its own."""
+    paired: bool = False
+    """Train two networks as one model. A loss then gets both's logits, (B, 2K)."""
     merge: Merge = by_clean_count
     topology: str = "star"
     """The default topology."""

@@ -10,9 +10,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.errors import InputError, describe, unknown
-from fedlabelnoise.strategies import dflmv, feddual
+from fedlabelnoise.strategies import consensus, dflmv, feddual
 from fedlabelnoise.strategies.recipe import Recipe
-from fedlabelnoise.strategies.rivals import confident, robust_losses
+from fedlabelnoise.strategies.rivals import confident, coteaching, fedcorr, fednoro, robust_losses
 
 GROUP = "fedlabelnoise.methods"
 
@@ -27,6 +27,7 @@ def canonical(name: str) -> str:
 _BUILT_IN: dict[str, Factory] = {
     canonical(factory.__name__): factory
     for factory in (
+        consensus.consensus,
         feddual.fedavg,
         feddual.fedprox,
         feddual.fedcoravg,
@@ -42,6 +43,9 @@ _BUILT_IN: dict[str, Factory] = {
         dflmv.pens_select,
         dflmv.dflmv,
         dflmv.cflmv,
+        fedcorr.fedcorr,
+        fednoro.fednoro,
+        coteaching.coteaching,
         robust_losses.gce,
         robust_losses.sce,
         confident.confident_learning,

@@ -17,11 +17,14 @@ class Rule:
 
     stateless: ClassVar[bool] = True
     """Whether it needs no memory between rounds, so that a peer can merge by it too."""
-    linear: ClassVar[bool] = False
-    """Whether it reads only the weighted mean, so that a host can average its cohort first."""
+
+    @property
+    def linear(self) -> bool:
+        """Whether it reads only the weighted mean, so that a host can average its cohort first."""
+        return False
 
     def __call__(
-        self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[float], state: State
     ) -> tuple[Weights, State]:
         raise NotImplementedError
 
@@ -31,7 +34,7 @@ def _typed(value: Array, like: Array) -> Array:
     return np.asarray(value if like.dtype.kind == "f" else np.rint(value), like.dtype)
 
 
-def average(models: Iterable[Weights], counts: Sequence[int]) -> Weights:
+def average(models: Iterable[Weights], counts: Sequence[float]) -> Weights:
     """Return sum_k n_k w_k / sum_k n_k, over parameters and buffers, summed in float64."""
     totals: Weights = {}
     for model, share in zip(models, np.divide(counts, sum(counts)), strict=True):
@@ -53,7 +56,7 @@ class FedAvg(Rule):
     linear = True
 
     def __call__(
-        self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[float], state: State
     ) -> tuple[Weights, State]:
         return average(models, counts), state
 
@@ -70,7 +73,7 @@ class TrimmedMean(Rule):
     fraction: float
 
     def __call__(
-        self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[float], state: State
     ) -> tuple[Weights, State]:
         cut = min(int(self.fraction * len(models)), (len(models) - 1) // 2)
         result = {}
@@ -79,6 +82,34 @@ class TrimmedMean(Rule):
             middle = ordered[cut : len(models) - cut]
             result[name] = _typed(middle.mean(axis=0, dtype=np.float64), like)
         return result, state
+
+
+@dataclass(frozen=True)
+class WithMomentum(Rule):
+    """Adds a decaying sum of the earlier rounds' steps to the step that another rule takes.
+
+        d = rule(w, models) - w,   v = momentum * v + d,   w = w + v
+
+    Paper: Hsu et al., FedAvgM, arXiv:1909.06335. Buffers get no momentum.
+    """
+
+    rule: Rule
+    momentum: float
+    buffers: Collection[str] = ()
+    stateless = False
+
+    @property
+    def linear(self) -> bool:
+        return self.rule.linear
+
+    def __call__(
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[float], state: State
+    ) -> tuple[Weights, State]:
+        result, after = self.rule(previous, models, counts, {})[0], {}
+        for name in previous.keys() - self.buffers:
+            after[name] = result[name] - previous[name] + self.momentum * state.get(name, 0)
+            result[name] = np.asarray(previous[name] + after[name])
+        return result, after
 
 
 @dataclass(frozen=True)
@@ -101,7 +132,7 @@ class FedAdam(Rule):
     linear = True
 
     def __call__(
-        self, previous: Weights, models: Sequence[Weights], counts: Sequence[int], state: State
+        self, previous: Weights, models: Sequence[Weights], counts: Sequence[float], state: State
     ) -> tuple[Weights, State]:
         result = average(models, counts)
         after: State = {}

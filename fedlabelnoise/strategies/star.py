@@ -40,7 +40,8 @@ class Star(Coordinator):
             for each in self._instruct(round, range(config.clients), sampled)
         ]
         models = {GLOBAL: self.model} | {s.name: model for s, model in self._latest.items()}
-        pooled = self._rule.linear and not self._planner.may_vote(self._planner_state)
+        apart = self._planner.reads_models or self._planner.may_vote(self._planner_state)
+        pooled = self._rule.linear and not apart
         closing = round > config.rounds
         plan = Plan(round=round, instructions=(), models=models, closing=closing, pooled=pooled)
         return plan.share(instructions)
@@ -73,7 +74,9 @@ class Star(Coordinator):
         }
         if not latest:
             return outcome
-        counts = [source.count for source in latest]
+        counts: Sequence[float] = [source.count for source in latest]
+        if self._planner.reads_models:
+            counts = self._planner.weigh([u for u in trained if u.kept], self._planner_state)
         model, state = self._rule(self.model, list(latest.values()), counts, self._rule_state)
         if problem := defect(model, self.model):
             return replace(outcome, skipped=f"the server rule gave {problem}")

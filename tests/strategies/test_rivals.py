@@ -18,6 +18,7 @@ def test_they_use_only_the_public_interface():
     files = [*Path(rivals.__file__).parent.glob("*.py")]
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     ours = [n for n in nodes if isinstance(n, ast.ImportFrom) and "fedlabelnoise" in n.module]
+    ours = [node for node in ours if not node.module.startswith(rivals.__name__)]
     assert {node.module for node in ours} == {"fedlabelnoise"}
     assert {name.name for node in ours for name in node.names} <= {*fedlabelnoise.__all__}
 

@@ -1,0 +1,25 @@
+"""The default method. `docs/consensus.md` has its reasons and its measurements."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from fedlabelnoise.clients.losses import CrossEntropy, LogitAdjusted
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.denoisers.consensus import Consensus
+from fedlabelnoise.strategies.recipe import Recipe
+
+
+def consensus(
+    config: RunConfig,
+    *,
+    balance: bool = True,
+    server_momentum: Annotated[float, Field(ge=0, lt=1)] = 0.7,
+    pseudo: float = 5,
+) -> Recipe:
+    """Repairs labels from neighbours, the shared model and each client's own noise matrix."""
+    return Recipe(
+        denoiser=Consensus(balanced=balance),
+        loss=LogitAdjusted(pseudo) if balance else CrossEntropy(),
+        momentum=server_momentum,
+    )
