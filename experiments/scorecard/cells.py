@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 from data import Folders
 
-from fedlabelnoise import Recipe
+from fedlabelnoise import Recipe, RunError
 from fedlabelnoise.engines import inline
 from fedlabelnoise.runs.experiment import prepare
 from fedlabelnoise.runs.folder import RunFolder
@@ -36,9 +36,9 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
     options = [word for word in words if word != TRUTH and not word.startswith(DENOISER)]
     keys = yaml.safe_load((HERE.parent / row["file"]).read_text()) if "file" in row else {}
     keys |= {"engine": "inline", "hosts": 1, "threads": 1} | row.get("keys", {}) | extra
-    options += [f"forget={row['forget']}"] if "forget" in row else []
+    options += [f"forget={row.get('forget', 0)}"] if row.keys() & {"forget", "clean"} else []
     keys |= {"method": method, "options": ",".join(options)}
-    keys |= {"seed": cell.seed, "data-dir": "data" in row and folders.find(row["data"]) or None}
+    keys |= {"seed": cell.seed, "data-dir": folders.find(row["data"]) if "data" in row else None}
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch, "run"))
         keys |= {"out": folder.path}
@@ -54,7 +54,11 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
             if word.startswith(DENOISER):
                 experiment = replace(experiment, recipe=_ablated(experiment.recipe, word))
         started = time.process_time()
-        inline.execute(experiment, lambda line: None)
+        try:
+            inline.execute(experiment, lambda line: None)
+        except RunError as error:
+            print(f"{cell} failed: {error}")
+            return {}
         return _figures(folder.read_summary()) | {"seconds": time.process_time() - started}
 
 

@@ -1,9 +1,14 @@
 """The folders that the rows read. Those that we derive are written on first use."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from fedlabelnoise.data import catalog
 
@@ -18,7 +23,7 @@ class Folders:
 
     def find(self, name: str) -> str:
         if name in self.given:
-            return self.given[name]
+            return self.given[name] or sys.exit(f"These rows need --{name} DIR.")
         folder = self.scratch / name
         if not (folder / "test.npz").exists():
             folder.mkdir(parents=True, exist_ok=True)
@@ -43,4 +48,16 @@ def _shirts(folders: Folders) -> Pairs:
     return parts
 
 
-_DERIVED = {"shirts": _shirts}
+def _table(load: Callable[..., Any], folders: Folders) -> Pairs:
+    """A table that comes with scikit-learn. Every third row is for testing."""
+    x, y = load(return_X_y=True)
+    test = np.arange(len(y)) % 3 == 0
+    return [(x[~test], y[~test]), (x[test], y[test])]
+
+
+_DERIVED: dict[str, Callable[[Folders], Pairs]] = {
+    "shirts": _shirts,
+    "wine": partial(_table, load_wine),
+    "iris": partial(_table, load_iris),
+    "cancer": partial(_table, load_breast_cancer),
+}

@@ -2,7 +2,7 @@
 # and `keys` override the file. Rows with the same `truth` have the same partitions and true labels.
 # Co-teaching is told the real noise rate: `forget`, where that is not `noise-rate`.
 "1": {title: "MNIST, symmetric 0.5", file: quick-feddual.yaml, data: mnist, truth: "2"}
-"2": {title: "MNIST, clean", file: quick-feddual.yaml, data: mnist, keys: {noise: none}, forget: 0}
+"2": {title: "MNIST, clean", file: quick-feddual.yaml, data: mnist, keys: {noise: none}, clean: true}
 "3":
   title: Fashion-MNIST, pairflip 0.4
   file: quick-feddual.yaml
@@ -42,4 +42,13 @@
   data: shirts
   keys: &shirts {dataset: files, model: mlp, clients: 10, local-epochs: 1, rounds: 20, noise-rate: 0.1}
   truth: "10"
-"10": {title: "3% shirts, clean", data: shirts, keys: {<<: *shirts, noise: none, noise-rate: 0}, forget: 0}
+"10": {title: "3% shirts, clean", data: shirts, keys: {<<: *shirts, noise: none, noise-rate: 0}, clean: true}
+
+# No setting was chosen on these.
+a: {title: "Digits, symmetric 0.2", untuned: true, keys: {partition: dirichlet, noise-rate: 0.2}}
+b: {title: "Digits, symmetric 0.7", untuned: true, keys: {partition: iid, noise-rate: 0.7}}
+c: {title: "Digits, pairflip 0.3", untuned: true, keys: {noise: pairflip, noise-rate: 0.3}}
+d: {title: "Wine, symmetric 0.3", untuned: true, data: wine, keys: &table {dataset: files, noise-rate: 0.3}}
+e: {title: "Iris, symmetric 0.3", untuned: true, data: iris, keys: *table}
+f: {title: "Breast cancer, symmetric 0.3", untuned: true, data: cancer, keys: *table}
+g: {title: "Breast cancer, clean", untuned: true, data: cancer, keys: {dataset: files}}

@@ -11,71 +11,86 @@ from fedlabelnoise.denoisers.base import Evidence, Verdict
 from fedlabelnoise.denoisers.knn import votes
 
 SEARCHED = 4_000
-"""Neighbours are sought in random groups of at most this size, so that time is linear."""
+"""Neighbours are sought within random groups of at most this size, so that time is linear."""
+_PASSES = 2
+"""The second takes the client's mix of classes from the first's posterior, not from its labels."""
 _TINY = 1e-12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Consensus:
-    nearest: int = 20
-    anchors: float = 0.5
-    sure: float = 0.5
+    """Weigh a belief that does not read a sample's label against how often labels are wrong.
+
+        b_c ~ (m_c / 2 + s_c / 2) ^ (2 - 1 / K),      q_c ~ b_c T[c, given]
+
+    m is the shared model's opinion, s the share of the neighbours' labels, and T the noise
+    matrix that the surest beliefs show. `docs/consensus.md` gives the reasons, and measures
+    what each of these fields is worth.
+    """
+
     balanced: bool = True
+    """Whether the model was trained to ignore how common a class is."""
+    nearest: int = 20
     model_weight: float = 0.5
-    power: float = 2
-    passes: int = 2
-    strength: float = 10
-    repair: bool = True
+    power: float | None = None
+    anchors: float = 0.5
+    smoothing: float = 10
+    sure: float = 0.5
     needs: ClassVar = ("features", "probs")
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
-        given = evidence.given
-        unchecked = np.ones(len(given), bool) if evidence.trusted is None else ~evidence.trusted
-        near = self._neighbours(evidence)
-        sizes = np.bincount(given, minlength=evidence.classes).astype(float)
-        for _ in range(self.passes):
+        given, classes = evidence.given, evidence.classes
+        unreviewed = True if evidence.trusted is None else ~evidence.trusted
+        near, sizes = self._neighbours(evidence), np.bincount(given, minlength=classes)
+        power = self.power or 1 + evenness(sizes)
+        for _ in range(_PASSES):
             model = _shares(evidence.probs * (sizes + 0.1 if self.balanced else 1))
-            belief = _shares(
-                (self.model_weight * model + (1 - self.model_weight) * near) ** self.power
-            )
-            anchors = surest(belief, self.anchors) & unchecked
-            posterior = _shares(
-                belief
-                * likelihood(belief.argmax(axis=1), given, anchors, evidence.classes, self.strength)
-            )
+            blend = self.model_weight * model + (1 - self.model_weight) * near
+            belief = _shares(blend ** power)
+            anchors = surest(belief, self.anchors) & unreviewed
+            posterior = _shares(belief * likelihood(belief, given, anchors, self.smoothing))
             sizes = posterior.sum(axis=0)
         right = posterior[np.arange(len(given)), given]
-        keep = (posterior.max(axis=1) if self.repair else right) > self.sure
+        keep = (right > 0.5) | (posterior.max(axis=1) > self.sure)
         return Verdict(keep=keep, labels=posterior, score=1 - right, is_posterior=True), state
 
     def _neighbours(self, evidence: Evidence) -> Floats:
-        given, tally = evidence.given, np.zeros((len(evidence.given), evidence.classes))
-        groups = np.array_split(
-            evidence.rng.permutation(len(given)), math.ceil(len(given) / SEARCHED)
-        )
-        for rows in groups:
-            tally[rows] = votes(
-                evidence.features[rows], given[rows], evidence.classes, self.nearest, own=False
-            )
+        given, classes = evidence.given, evidence.classes
+        order, tally = evidence.rng.permutation(len(given)), np.zeros((len(given), classes))
+        half_a_class = math.ceil(len(given) / len(np.unique(given)) / 2)
+        nearest = min(self.nearest, half_a_class)
+        for rows in np.array_split(order, math.ceil(len(given) / SEARCHED)):
+            tally[rows] = votes(evidence.features[rows], given[rows], classes, nearest, own=False)
         return _shares(tally)
 
 
+def evenness(sizes: Ints) -> float:
+    """Give the entropy of the labels that occur, as a share of the most that it could be."""
+    shares = sizes[sizes > 0] / sizes.sum()
+    return float(-shares @ np.log(shares) / np.log(max(len(shares), 2)))
+
+
 def surest(belief: Floats, share: float) -> Mask:
-    """Mark, for each class, that share of the samples believed to have it with most certainty."""
+    """Of the samples that are believed to be of a class, mark that share with the most belief."""
     believed = belief.argmax(axis=1)
-    order = np.lexsort((-belief.max(axis=1), believed))
-    sizes = np.bincount(believed)
+    order, sizes = np.lexsort((-belief.max(axis=1), believed)), np.bincount(believed)
     rank = np.argsort(order) - (sizes.cumsum() - sizes)[believed]
     return np.asarray(rank < share * sizes[believed])
 
 
-def likelihood(believed: Ints, given: Ints, anchors: Mask, classes: int, strength: float) -> Floats:
+def likelihood(belief: Floats, given: Ints, anchors: Mask, smoothing: float) -> Floats:
+    """Give (N, K): how often a sample of each class gets the label that this one has.
+
+    It counts the anchors' labels by believed class. Each class also gets `smoothing` made-up
+    anchors, which are wrong as often as all real ones are, evenly over the client's labels.
+    """
+    believed, classes = belief.argmax(axis=1)[anchors], belief.shape[1]
     labels, column = np.unique(given, return_inverse=True)
     counts = np.zeros((classes, len(labels)))
-    np.add.at(counts, (believed[anchors], column[anchors]), 1)
-    rate = (np.sum(believed[anchors] != given[anchors]) + 0.1) / (anchors.sum() + 0.2)
+    np.add.at(counts, (believed, column[anchors]), 1)
+    rate = (np.sum(believed != given[anchors]) + 0.1) / (len(believed) + 0.2)
     even = np.where(np.arange(classes)[:, None] == labels, 1 - rate, rate / max(len(labels) - 1, 1))
-    return _shares(counts + strength * even).T[column]
+    return _shares(counts + smoothing * even).T[column]
 
 
 def _shares(weights: Floats) -> Floats:

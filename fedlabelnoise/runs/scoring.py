@@ -29,7 +29,7 @@ class Scores:
     """Under privacy, the updates that a site has sent in this run, by its own log."""
 
     def totals(self) -> "Scores":
-        """Leave out the noise estimate and the counts by class, which would show a site's labels."""
+        """Leave out the noise estimate and the counts by class, which show a site's labels."""
         return Scores(
             before_merge=self.before_merge and self.before_merge.totals(),
             after_merge=self.after_merge and self.after_merge.totals(),

@@ -9,17 +9,19 @@ from fedlabelnoise.config import RunConfig
 from fedlabelnoise.denoisers.consensus import Consensus
 from fedlabelnoise.strategies.recipe import Recipe
 
+UNSEEN = 5
+"""Made-up samples of each class. With fewer, a small client never learns against those it lacks."""
+
 
 def consensus(
     config: RunConfig,
     *,
     balance: bool = True,
     server_momentum: Annotated[float, Field(ge=0, lt=1)] = 0.7,
-    pseudo: float = 5,
 ) -> Recipe:
     """Repairs labels from neighbours, the shared model and each client's own noise matrix."""
     return Recipe(
         denoiser=Consensus(balanced=balance),
-        loss=LogitAdjusted(pseudo) if balance else CrossEntropy(),
+        loss=LogitAdjusted(UNSEEN) if balance else CrossEntropy(),
         momentum=server_momentum,
     )
