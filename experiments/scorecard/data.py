@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn import datasets
 
 from fedlabelnoise.data import catalog
 
@@ -48,16 +48,35 @@ def _shirts(folders: Folders) -> Pairs:
     return parts
 
 
-def _table(load: Callable[..., Any], folders: Folders) -> Pairs:
-    """A table that comes with scikit-learn. Every third row is for testing."""
-    x, y = load(return_X_y=True)
+def _diabetes() -> tuple[np.ndarray, np.ndarray]:
+    """Whether the illness went on faster than the median: classes that overlap widely."""
+    x, progress = datasets.load_diabetes(return_X_y=True)
+    return x, (progress > np.median(progress)).astype(int)
+
+
+def _table(load: Callable[[], Any], folders: Folders) -> Pairs:
+    """A table from scikit-learn. Every third row is for testing."""
+    x, y = load()
     test = np.arange(len(y)) % 3 == 0
     return [(x[~test], y[~test]), (x[test], y[test])]
 
 
 _DERIVED: dict[str, Callable[[Folders], Pairs]] = {
     "shirts": _shirts,
-    "wine": partial(_table, load_wine),
-    "iris": partial(_table, load_iris),
-    "cancer": partial(_table, load_breast_cancer),
+    "wine": partial(_table, partial(datasets.load_wine, return_X_y=True)),
+    "iris": partial(_table, partial(datasets.load_iris, return_X_y=True)),
+    "cancer": partial(_table, partial(datasets.load_breast_cancer, return_X_y=True)),
+    "diabetes": partial(_table, _diabetes),
+    "generated": partial(
+        _table,
+        partial(
+            datasets.make_classification,
+            6_000,
+            n_informative=10,
+            n_classes=4,
+            class_sep=2,
+            flip_y=0,
+            random_state=0,
+        ),
+    ),
 }

@@ -45,10 +45,15 @@
 "10": {title: "3% shirts, clean", data: shirts, keys: {<<: *shirts, noise: none, noise-rate: 0}, clean: true}
 
 # No setting was chosen on these.
-a: {title: "Digits, symmetric 0.2", untuned: true, keys: {partition: dirichlet, noise-rate: 0.2}}
-b: {title: "Digits, symmetric 0.7", untuned: true, keys: {partition: iid, noise-rate: 0.7}}
-c: {title: "Digits, pairflip 0.3", untuned: true, keys: {noise: pairflip, noise-rate: 0.3}}
-d: {title: "Wine, symmetric 0.3", untuned: true, data: wine, keys: &table {dataset: files, noise-rate: 0.3}}
-e: {title: "Iris, symmetric 0.3", untuned: true, data: iris, keys: *table}
-f: {title: "Breast cancer, symmetric 0.3", untuned: true, data: cancer, keys: *table}
-g: {title: "Breast cancer, clean", untuned: true, data: cancer, keys: {dataset: files}}
+a: {title: "Digits, symmetric 0.2", extra: true, keys: {partition: dirichlet, noise-rate: 0.2}}
+b: {title: "Digits, symmetric 0.7", extra: true, keys: {partition: iid, noise-rate: 0.7}}
+c: {title: "Digits, pairflip 0.3", extra: true, keys: {noise: pairflip, noise-rate: 0.3}}
+d: {title: "Iris, symmetric 0.3", extra: true, data: iris, keys: &table {dataset: files, noise-rate: 0.3}}
+e: {title: "Diabetes, symmetric 0.2", extra: true, data: diabetes, keys: {dataset: files, noise-rate: 0.2}}
+f: {title: "Generated table, pairflip 0.25", extra: true, data: generated, keys: {dataset: files, noise: pairflip, noise-rate: 0.25}}
+g: {title: "Generated table, clean", extra: true, data: generated, keys: {dataset: files}}
+
+# These two tables took part in tuning, on other seeds.
+h: {title: "Wine, symmetric 0.3", extra: true, data: wine, keys: *table}
+i: {title: "Breast cancer, symmetric 0.3", extra: true, data: cancer, keys: *table}
+j: {title: "Breast cancer, clean", extra: true, data: cancer, keys: {dataset: files}}

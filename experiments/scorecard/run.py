@@ -12,12 +12,12 @@ from pathlib import Path
 from cells import HERE, ROWS, Cell, Results, measure
 from data import Folders
 from joblib import Parallel, delayed
-from table import ABLATED_ROWS, ABLATIONS, MAIN, OURS, SEEDS, UNTUNED, Scorecard, bounds, entrants
+from table import ABLATED_ROWS, ABLATIONS, EXTRA, MAIN, OURS, SEEDS, Scorecard, bounds, entrants
 
 
 def first_pass(row: str) -> list[Cell]:
     if row not in MAIN:
-        return [Cell(row, contender, seed) for contender in UNTUNED for seed in SEEDS]
+        return [Cell(row, contender, seed) for contender in EXTRA for seed in SEEDS]
     ablations = ABLATIONS.values() if row in ABLATED_ROWS else ()
     once = [Cell(row, contender, SEEDS[0]) for contender in (OURS, *entrants(row), *ablations)]
     return once + bounds(row, ceiling=True)

@@ -7,7 +7,7 @@ from cells import ROWS, TRUTH, Cell, Results
 
 OURS = "consensus"
 SEEDS = (0, 1, 2)
-"""Settings were tuned on seed 100."""
+"""Settings were tuned on seeds 100 to 102."""
 RIVALS = (
     *("fedavg", "fedavg balance=true", "fedprox", "fedcoravg", "pknn", "pcores"),
     *("fedknn-pretrain", "fedknn", "fedcores", "fedtwin-knn", "fedtwin-cores", "cflmv"),
@@ -21,15 +21,15 @@ ABLATIONS = {
     "All samples as anchors": f"{OURS} denoiser.anchors=1",
     "One noise rate, no matrix": f"{OURS} denoiser.smoothing=1000000",
     "No sharpening": f"{OURS} denoiser.power=1",
-    "No repairs, only drops": f"{OURS} denoiser.repair=false",
+    "No repairs, only drops": f"{OURS} denoiser.sure=1",
     "No drops, only repairs": f"{OURS} denoiser.sure=0",
     "No logit adjustment": f"{OURS} balance=false",
     "No server momentum": f"{OURS} server-momentum=0",
     "No denoiser": f"{OURS} denoiser=none",
 }
 ABLATED_ROWS = ("3", "8", "9")
-MAIN = {row: about for row, about in ROWS.items() if not about.get("untuned")}
-UNTUNED = (OURS, "fedavg", "fedknn", "sce", "confident-learning")
+MAIN = {row: about for row, about in ROWS.items() if not about.get("extra")}
+EXTRA = (OURS, "fedavg", "fedknn", "sce", "confident-learning")
 """These enter the other rows, on all seeds."""
 _UNDER_GOSSIP = {"fedavg": "gossip-avg", "cflmv": "dflmv"}
 
@@ -130,17 +130,17 @@ class Scorecard:
         ]
         return _markdown(["Accuracy (`f1_wrong`)", *(f"Row {r}" for r in ABLATED_ROWS)], lines)
 
-    def untuned(self) -> str:
+    def extra(self) -> str:
         lines = [
-            [about["title"], *(_percent(_mean(self.over_seeds(row, c))) for c in UNTUNED)]
+            [about["title"], *(_percent(_mean(self.over_seeds(row, c))) for c in EXTRA)]
             + [_percent(_mean(self.over_seeds(row, OURS, n))) for n in ("f1_wrong", "flagged")]
             for row, about in ROWS.items()
             if row not in MAIN
         ]
-        return _markdown(["", *(f"`{c}`" for c in UNTUNED), "Our `f1_wrong`", "Flagged"], lines)
+        return _markdown(["", *(f"`{c}`" for c in EXTRA), "Our `f1_wrong`", "Flagged"], lines)
 
     def tables(self) -> list[str]:
-        return [self.headline(), self.detection(), self.everyone(), self.ablation(), self.untuned()]
+        return [self.headline(), self.detection(), self.everyone(), self.ablation(), self.extra()]
 
     def _both(self, cell: Cell) -> str:
         f1 = self.figure(cell, "f1_wrong")

@@ -21,11 +21,11 @@ _TINY = 1e-12
 class Consensus:
     """Weigh a belief that does not read a sample's label against how often labels are wrong.
 
-        b_c ~ (m_c / 2 + s_c / 2) ^ (2 - 1 / K),      q_c ~ b_c T[c, given]
+        b_c ~ (m_c / 2 + s_c / 2) ^ (1 + e),      q_c ~ b_c T[c, given]
 
-    m is the shared model's opinion, s the share of the neighbours' labels, and T the noise
-    matrix that the surest beliefs show. `docs/consensus.md` gives the reasons, and measures
-    what each of these fields is worth.
+    m is the shared model's opinion, s the share of the neighbours' labels, e the evenness of
+    the client's labels, and T the noise matrix that the surest beliefs show. `docs/consensus.md`
+    gives the reasons, and measures what each of these fields is worth.
     """
 
     balanced: bool = True
@@ -46,7 +46,7 @@ class Consensus:
         for _ in range(_PASSES):
             model = _shares(evidence.probs * (sizes + 0.1 if self.balanced else 1))
             blend = self.model_weight * model + (1 - self.model_weight) * near
-            belief = _shares(blend ** power)
+            belief = _shares(blend**power)
             anchors = surest(belief, self.anchors) & unreviewed
             posterior = _shares(belief * likelihood(belief, given, anchors, self.smoothing))
             sizes = posterior.sum(axis=0)
