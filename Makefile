@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: run test test-quick test-slow lint setup
 
-run: setup ## FedAvg and FedKNN side by side, on digits with half of the labels wrong
+run: setup ## FedAvg and the default method side by side, on digits with half of the labels wrong
 	$(BIN)/python examples/side_by_side.py
 
 test: setup ## All tests but the slow ones

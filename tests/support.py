@@ -23,6 +23,11 @@ SMALL = {
 }
 
 
+def long_enough(method, clients=SMALL["clients"]):
+    """FedCorr needs a round for each client, and two more."""
+    return {"rounds": clients + 2} if method == "fedcorr" else {}
+
+
 def lines(folder):
     return [json.loads(line) for line in (folder / "rounds.jsonl").read_text().splitlines()]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,16 @@ class Entry:
     defaults: Mapping[str, Any]
 
 
-def _digits(data_dir: str, download: bool) -> tuple[Samples, Samples]:
-    """Split scikit-learn's bundled digits: every fifth sample of a class is for testing."""
+@cache
+def _bundled_digits() -> Any:
     from sklearn.datasets import load_digits
 
-    flat, y = load_digits(return_X_y=True)
+    return load_digits(return_X_y=True)
+
+
+def _digits(data_dir: str, download: bool) -> tuple[Samples, Samples]:
+    """Split scikit-learn's bundled digits: every fifth sample of a class is for testing."""
+    flat, y = _bundled_digits()
     x = flat.astype(np.uint8).reshape(-1, 1, 8, 8)
     test = np.zeros(len(y), dtype=bool)
     for label in np.unique(y):

@@ -15,7 +15,6 @@ from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError, describe
 from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
 from fedlabelnoise.models.choice import builder, is_timm
-from fedlabelnoise.models.files import SavedModel
 from fedlabelnoise.models.inputs import Inputs, batches
 from fedlabelnoise.models.pair import Pair, first_of
 from fedlabelnoise.models.probing import saved_bytes, stacking_layout
@@ -109,6 +108,8 @@ class Network:
 
     def saved(self, task: Task, weights: Weights) -> bytes:
         """Give a model's file, which holds one network."""
+        from fedlabelnoise.models.files import SavedModel  # training needs only torch and NumPy
+
         return SavedModel(self.name, task, first_of(weights) if self.paired else weights).to_bytes()
 
     def learner(self, weights: Weights) -> nn.Module:

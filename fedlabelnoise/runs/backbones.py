@@ -31,7 +31,7 @@ def prepared(dataset: Dataset, config: RunConfig) -> Dataset:
         if config.freeze:
             size = config.image_size or max(DEFAULT_SIZE, task.shape[-1])
             backbone = Backbone(config.model, size)
-    features = backbone and Features(task, backbone, config)
+    features = Features(task, backbone, config) if backbone else None
     train = _prepared(dataset.train, task, features, config)
     test = dataset.test and _prepared(dataset.test, task, features, config)
     if backbone:

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fedlabelnoise import InputError
-from fedlabelnoise.clients.augmentation import draw_moves, moved
+from fedlabelnoise.clients.augmentation import draw_moves, mixed, moved
 from tests.support import products
 from tests.user_files import files, table_folder
 
@@ -30,3 +30,11 @@ def test_it_follows_the_seed_and_needs_images(run, tmp_path):
     assert plain != first == second
     with pytest.raises(InputError, match="augment=crop needs images"):
         run(augment="crop", **files(table_folder(tmp_path / "table")))
+
+
+def test_mixup_blends_inputs_and_targets_alike():
+    targets = torch.arange(6)
+    inputs, soft = mixed(10 * targets[:, None].float(), targets, 6, 1.0, np.random.default_rng(0))
+    assert torch.allclose(inputs[:, 0], 10 * soft @ targets.float())
+    assert torch.allclose(soft.sum(dim=0), torch.ones(6))
+    assert (soft.max(dim=1).values < 1).any()

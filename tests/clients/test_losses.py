@@ -65,3 +65,12 @@ def test_forward_correction_by_pencil():
     first = BATCH._replace(targets=torch.tensor([0, 0]))
     assert apply(losses.ForwardCorrection(), client, first).value.item() == pytest.approx(2 * BIT)
     assert apply(losses.ForwardCorrection(), toy_client(), first).value.item() == pytest.approx(BIT)
+
+
+def test_logit_adjustment_counts_the_kept_labels_and_the_unseen():
+    """The counts (0, 1, 1) + 1 turn probabilities in the ratio 2 : 1 : 1 into even ones."""
+    client = toy_client()
+    keep = np.isin(np.arange(24), [1, 2])
+    for labels in (client.given, np.eye(3)[client.given]):
+        value = apply(losses.LogitAdjusted(1), client, keep=keep, labels=labels).value
+        assert value.item() == pytest.approx(log(3))

@@ -3,6 +3,7 @@ import pytest
 
 from fedlabelnoise import Evidence
 from fedlabelnoise.denoisers.base import check
+from fedlabelnoise.denoisers.consensus import Consensus
 from fedlabelnoise.denoisers.cores import CoresSieve
 from fedlabelnoise.denoisers.knn import Knn
 from fedlabelnoise.denoisers.vote import Vote
@@ -10,7 +11,8 @@ from fedlabelnoise.strategies.rivals.confident import ConfidentLearning
 
 
 @pytest.mark.parametrize(
-    "denoiser", [Knn(), CoresSieve(), ConfidentLearning(), Vote(), Vote("weighted"), Vote("soft")]
+    "denoiser",
+    [Consensus(), Knn(), CoresSieve(), ConfidentLearning(), Vote(), Vote("weighted"), Vote("soft")],
 )
 @pytest.mark.parametrize("labels", [[0, 0, 1, 1], [2, 2, 2], [1]])
 @pytest.mark.parametrize("dead", [False, True])

@@ -9,7 +9,7 @@ import fedlabelnoise
 from fedlabelnoise import InputError, RunError
 from fedlabelnoise.strategies import registry
 from tests.deployment.stage import KEYS, SITES
-from tests.support import distance, lines, weights
+from tests.support import distance, lines, long_enough, weights
 from tests.test_package import python_without
 from tests.user_files import animals, read_csv, table_folder, write_csv
 
@@ -21,6 +21,7 @@ def sent(stage, site):
 @pytest.mark.parametrize("method", registry._BUILT_IN)
 def test_every_method_trains_as_its_simulation_does(stage, run, method):
     keys = {"method": method, "schema": stage.root / "schema.yaml", "local-epochs": 2}
+    keys |= long_enough(method, len(SITES))
     pooled = [
         row | {"id": f"{n}-{row['id']}", "client": n}
         for n, site in enumerate(SITES)
@@ -141,3 +142,11 @@ from tests.deployment.stage import Stage
 print(Stage(Path({str(stage.root)!r})).run(method="dflmv", rounds=2)["client_failures"])"""
     assert python_without(["ray"], code).split()[-1] == "0"
     python_without(["torch", "ray"], "import fedlabelnoise.cli, fedlabelnoise.deployment.site")
+
+
+def test_a_site_keeps_its_estimate_of_its_noise(stage):
+    summary = stage.run(method="consensus")
+    own = json.loads((stage.folder_of("east") / "summary.json").read_text())
+    assert own["estimated_noise_rate"] == pytest.approx(3 / 60, abs=0.04)
+    assert "estimated_noise_rate" not in summary["per_client"]["east"]
+    assert not sent(stage, "east")[-1]["fields"]["scores"].get("noise")

@@ -17,7 +17,7 @@ from fedlabelnoise.data.types import Selection
 from fedlabelnoise.models.inputs import resident, standardised
 from fedlabelnoise.runs import cohorts
 from fedlabelnoise.strategies import registry
-from tests.support import distance, label_rows, lines, products, weights
+from tests.support import distance, label_rows, lines, long_enough, products, weights
 
 PLAIN = {"trainer": "one-by-one", "cohort_size": 1}
 
@@ -45,8 +45,10 @@ def test_every_client_is_in_one_cohort_and_every_cohort_on_one_host(sizes, most,
 )
 def test_batched_and_pooled_cohorts_equal_single_clients(run, keys):
     keys |= {"rounds": 2, "correction_round": 2, "partition": "dirichlet", "train_samples": 400}
+    keys |= long_enough(keys.get("method"))
     plain, fast = run(**keys, **PLAIN).folder, run(**keys).folder
-    assert yaml.safe_load((fast / "config.yaml").read_text())["trainer"] == "batched"
+    trainer = "one-by-one" if keys.get("method") == "coteaching" else "batched"
+    assert yaml.safe_load((fast / "config.yaml").read_text())["trainer"] == trainer
     assert distance(weights(plain), weights(fast)) < 1e-4
     assert lines(plain)[-1]["kept_by_client"] == lines(fast)[-1]["kept_by_client"]
 

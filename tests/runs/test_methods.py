@@ -9,7 +9,7 @@ import fedlabelnoise
 from fedlabelnoise.data.types import Samples
 from fedlabelnoise.runs.federation import Federation
 from fedlabelnoise.strategies import registry
-from tests.support import SMALL, products
+from tests.support import SMALL, lines, long_enough, products
 
 METHODS = list(registry._BUILT_IN)
 
@@ -25,6 +25,7 @@ def test_scrambled_true_labels_and_test_data_change_no_weight_and_no_verdict(
     run, monkeypatch, pretrained, method
 ):
     keys = {"method": method, "p_model": pretrained, "fraction": 0.5, "correction_round": 2}
+    keys |= long_enough(method)
     honest, simulate, rng = run(**keys), Federation.simulate, np.random.default_rng(0)
 
     def scrambled(config, dataset):
@@ -42,8 +43,13 @@ def test_scrambled_true_labels_and_test_data_change_no_weight_and_no_verdict(
 
 
 def test_no_two_methods_under_a_server_are_the_same(run, pretrained):
-    methods = [method for method in METHODS if method not in ("gossip-avg", "dflmv", "pens")]
+    methods = [
+        method
+        for method in METHODS
+        if method not in ("gossip-avg", "dflmv") and "pens" not in method
+    ]
     keys = {"p_model": pretrained, "correction_round": 2, "local_epochs": 2}
+    keys |= {"rounds": 4, "clients": 2, "train_samples": 300, "eval_every": 0}
     models = {products(run(method=m, **keys).folder)["model.safetensors"] for m in methods}
     assert len(models) == len(methods)
 
@@ -57,7 +63,7 @@ def test_a_seed_repeats_bit_for_bit_with_dropout_and_config_yaml_repeats_the_run
     assert (again / "config.yaml").read_text() == (first / "config.yaml").read_text()
 
 
-@pytest.mark.parametrize("method", ["fedknn", "fedcores", "cflmv"])
+@pytest.mark.parametrize("method", ["consensus", "fedknn", "fedcores", "cflmv"])
 def test_every_server_rule_learns_with_every_denoiser(run, method):
     keys = {"method": method, "rounds": 6, "warmup_rounds": 4, "correction_round": 5, "lr": 0.1}
     rules = ("fedavg", "fedadam", "median", "trimmed-mean")
@@ -66,10 +72,27 @@ def test_every_server_rule_learns_with_every_denoiser(run, method):
     assert len({products(result.folder)["model.safetensors"] for result in results}) == 4
 
 
-def test_on_the_default_job_the_filter_beats_plain_averaging(tmp_path):
+def test_the_default_job_beats_plain_averaging(tmp_path):
     plain, filtered = (
         fedlabelnoise.run(method=m, engine="inline", out=tmp_path / m, progress=False).summary
-        for m in ("fedavg", "fedknn")
+        for m in ("fedavg", "consensus")
     )
     assert filtered["accuracy_last_10"] > plain["accuracy_last_10"] + 0.01
     assert filtered["f1_wrong"] > 0.88
+
+
+@pytest.mark.parametrize("topology", ["star", "ring"])
+def test_the_default_tells_each_client_its_noise(run, topology):
+    keys = {"rounds": 8, "warmup_rounds": 4, "batch_size": 16, "lr": 0.05, "eval_every": 0}
+    summary = run(noise="pairflip", noise_rate=0.3, topology=topology, **keys).summary
+    assert summary["method"] == "consensus"
+    assert summary["f1_wrong"] > 0.8
+    for own in summary["per_client"].values():
+        assert own["estimated_noise_rate"] == pytest.approx(own["noise_rate"], abs=0.1)
+        worst = own["most_confused"][0]
+        assert int(worst["given"]) == (int(worst["true"]) + 1) % 10
+
+
+def test_rounds_before_eval_from_are_not_evaluated(run):
+    evaluated = ["accuracy" in line for line in lines(run(eval_from=2).folder)]
+    assert evaluated == [False, True, True]

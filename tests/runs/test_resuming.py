@@ -18,7 +18,7 @@ from fedlabelnoise.runs import folder as folders
 from fedlabelnoise.runs.host import Host
 from fedlabelnoise.strategies import registry
 from tests.data.test_catalog import IMAGES, encode, write_set
-from tests.support import SMALL, lines, products
+from tests.support import SMALL, lines, long_enough, products
 
 KEYS = {"rounds": 5, "correction_round": 3, "fraction": 0.5, "train_samples": 300}
 TROUBLE = {"timing": "async", "speed_spread": 2, "offline_rate": 0.2, "message_loss": 0.1}
@@ -70,6 +70,7 @@ def disk_is_full():
 def test_every_method_goes_on_after_a_full_disk_in_each_round(run, tmp_path, monkeypatch, keys):
     if keys["method"] == "fedknn-pretrain":
         keys = keys | {"p_model": run(rounds=1).folder / "model.safetensors"}
+    keys = keys | long_enough(keys["method"])
     unbroken, out = run(**KEYS | keys), tmp_path / "broken"
     # Each attempt writes the checkpoint it starts from, commits a round, and loses the next.
     for attempt in [lambda: run(**KEYS | keys, out=out)] + [lambda: resume(out)] * 3:

@@ -1,5 +1,7 @@
 """The review loop: a label list goes through a spreadsheet and into the next run."""
 
+from functools import partial
+
 import openpyxl
 import pytest
 
@@ -9,6 +11,12 @@ from tests.support import lines, products, weights
 from tests.user_files import animals, files, read_csv, table_folder, write_csv
 
 CLASSES = ("=1+1", "dog", "owl")
+
+
+@pytest.fixture
+def run(run):
+    """Three short rounds leave the model untrained, and this filter reads only its features."""
+    return partial(run, method="fedknn")
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import trim_mean
 
-from fedlabelnoise.strategies.rules import FedAdam, FedAvg, TrimmedMean
+from fedlabelnoise.strategies.rules import FedAdam, FedAvg, TrimmedMean, WithMomentum
 
 
 def models(*values):
@@ -44,3 +44,11 @@ def test_batch_norms_statistics_are_averaged_and_its_counter_stays_an_integer(ru
     assert (result["mean"].tolist(), result["mean"].dtype) == ([2, 3], np.float32)
     assert (result["count"], result["count"].shape, result["count"].dtype) == (4, (), np.int64)
     assert isinstance(result["count"], np.ndarray)
+
+
+def test_server_momentum_by_pencil():
+    rule = WithMomentum(FedAvg(), 0.5, buffers={"mean"})
+    start, two, three = ({"w": np.array([v]), "mean": np.array([v])} for v in (0.0, 2.0, 3.0))
+    first, state = rule(start, [two], [1], {})  # d = 2, v = 2
+    second, _ = rule(first, [three], [1], state)  # d = 1, v = 2
+    assert [first["w"].item(), second["w"].item(), second["mean"].item()] == [2, 4, 3]
