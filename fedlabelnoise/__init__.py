@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fedlabelnoise.clients.messages import Instruction, Update
     from fedlabelnoise.config import RunConfig
     from fedlabelnoise.denoisers.base import Evidence, Verdict
+    from fedlabelnoise.denoisers.conformance import check_denoiser
     from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
     from fedlabelnoise.evaluation.bounds import (
         confusion_error_bound,
@@ -46,6 +47,7 @@ __all__ = [
     "Turn",
     "Update",
     "Verdict",
+    "check_denoiser",
     "confusion_error_bound",
     "generalization_bound",
     "predict",
@@ -60,6 +62,7 @@ _MODULES = (
     "errors",
     "evaluation.bounds",
     "denoisers.base",
+    "denoisers.conformance",
     "strategies.planners",
     "config",
     "clients.losses",

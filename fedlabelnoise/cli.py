@@ -44,7 +44,7 @@ main.add_command(deploy)
 def run(file: Path | None, assignments: tuple[str, ...], out: str | None) -> None:
     """Train a federation, and list each client's suspect labels.
 
-    With no settings: FedKNN on the embedded digits, with half of the labels wrong.
+    With no settings: consensus on the embedded digits, with half of the labels wrong.
 
     \b
     Example:
@@ -137,6 +137,23 @@ def methods() -> None:
         if recipe.sends:
             words.append(f"Also sends: {', '.join(recipe.sends)}.")
         click.echo(f"{name:<16} {' '.join(words)}")
+
+
+@main.command()
+@click.argument("method")
+@set_option
+def check(method: str, assignments: tuple[str, ...]) -> None:
+    """Try the denoiser of METHOD, a name or FILE.py:FUNCTION, on awkward clients."""
+    from fedlabelnoise.denoisers.conformance import check_denoiser
+    from fedlabelnoise.runs.key_files import read_assignments
+    from fedlabelnoise.runs.settings import resolve
+    from fedlabelnoise.strategies import registry
+
+    recipe = registry.build(resolve(read_assignments(assignments) | {"method": method}))
+    if recipe.denoiser is None:
+        raise InputError(f"{method} has no denoiser to check.")
+    check_denoiser(recipe.denoiser)
+    click.echo(f"The denoiser of {method} passes.")
 
 
 @main.command()

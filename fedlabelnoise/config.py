@@ -34,7 +34,9 @@ class RunConfig(BaseModel):
     )
 
     # Method
-    method: str = _key("consensus", "A name that `fedlabelnoise methods` lists.")
+    method: str = _key(
+        "consensus", "A name that `fedlabelnoise methods` lists, or your own `file.py:function`."
+    )
     server_rule: Literal["fedavg", "fedadam", "median", "trimmed-mean"] = _key(
         "fedavg", "How models are combined, by the server or by each peer."
     )

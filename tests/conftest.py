@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import fedlabelnoise
 from fedlabelnoise.cli import main
-from tests.support import SMALL
+from tests.support import EXAMPLE, SMALL
 
 CACHE = Path.home() / ".cache"
 
@@ -48,7 +48,7 @@ def cli(tmp_path, monkeypatch):
 
 @pytest.fixture
 def plug_ins(tmp_path_factory, monkeypatch):
-    """Install the methods of `tests/plug_ins.py` as pip would, for child processes too."""
+    """Install the example and `tests/plug_ins.py` as pip would, for child processes too."""
     site = tmp_path_factory.mktemp("site")
     shutil.copy(Path(__file__).with_name("plug_ins.py"), site / "their_methods.py")
     about = site / "their_methods-1.0.dist-info"
@@ -56,11 +56,14 @@ def plug_ins(tmp_path_factory, monkeypatch):
     (about / "METADATA").write_text("Metadata-Version: 2.1\nName: their-methods\nVersion: 1.0\n")
     names = ("counter", "fragile", "drop_all", "sloppy", "watched", "saboteur", "mismatched")
     entries = [f"{name} = their_methods:{name}" for name in names] + ["broken = no_such_module:x"]
+    shutil.copy(EXAMPLE / "unlikely.py", site)
+    entries.append("unlikely = unlikely:unlikely")
     (about / "entry_points.txt").write_text("\n".join(["[fedlabelnoise.methods]", *entries]))
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     yield
-    sys.modules.pop("their_methods", None)
+    for name in ("their_methods", "unlikely"):
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture

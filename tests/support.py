@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -11,6 +12,7 @@ from fedlabelnoise.clients.messages import Instruction
 from fedlabelnoise.data.types import Partition, Task
 from fedlabelnoise.models.network import Network
 
+EXAMPLE = Path(__file__).parents[1] / "examples/plug-in"
 SMALL = {
     "engine": "inline",
     "device": "cpu",

@@ -11,7 +11,7 @@ import fedlabelnoise
 from fedlabelnoise.runs.key_files import read_assignments, read_yaml
 from fedlabelnoise.runs.settings import resolve
 from fedlabelnoise.strategies import registry
-from tests.support import lines
+from tests.support import EXAMPLE, lines
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -41,12 +41,8 @@ def test_every_field_of_a_run_is_documented(run):
     assert [field for field in fields if f"`{field}`" not in page("run-folder.md")] == []
 
 
-@pytest.mark.parametrize("topology", ["star", "ring"])
-def test_the_plug_in_example_works(run, monkeypatch, tmp_path, topology):
-    (source := tmp_path / "unlikely.py").write_text(block("plug-ins.md", "python"))
-    monkeypatch.setitem(registry._BUILT_IN, "unlikely", runpy.run_path(str(source))["unlikely"])
-    keys = {"rounds": 8, "warmup_rounds": 5, "batch_size": 16, "options": "threshold=0.15"}
-    assert run(method="unlikely", topology=topology, **keys).summary["f1_wrong"] > 0.8
+def test_the_plug_in_page_shows_the_example():
+    assert block("plug-ins.md", "python") == (EXAMPLE / "unlikely.py").read_text()
 
 
 def test_the_example_with_arrays_works(tmp_path, monkeypatch, capsys):

@@ -40,6 +40,8 @@ class Consensus:
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
         given, classes = evidence.given, evidence.classes
+        if not len(given):
+            return Verdict.keep_all(given), state
         unreviewed = True if evidence.trusted is None else ~evidence.trusted
         near, sizes = self._neighbours(evidence), np.bincount(given, minlength=classes)
         power = self.power or 1 + evenness(sizes)

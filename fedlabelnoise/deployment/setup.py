@@ -11,10 +11,11 @@ from fedlabelnoise.deployment import credentials
 from fedlabelnoise.deployment.bundle import FORMAT, Address, Bundle
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models import pretrained
-from fedlabelnoise.models.choice import is_timm, source_file
+from fedlabelnoise.models.choice import is_timm
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.overlay.topology import NAMES
 from fedlabelnoise.runs.experiment import Experiment, prepare
+from fedlabelnoise.user_code import source_file
 
 LOCAL_HOSTS = ("127.0.0.1", "localhost", "server")
 """The certificate also covers these: for the server's own processes, a rehearsal, and Compose."""

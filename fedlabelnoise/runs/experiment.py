@@ -16,8 +16,9 @@ from fedlabelnoise.data import limits, own
 from fedlabelnoise.data.cache import file_digest
 from fedlabelnoise.data.spelling import shown
 from fedlabelnoise.data.types import Dataset, Task
+from fedlabelnoise.denoisers.knn import Knn
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models.choice import is_timm, source_file
+from fedlabelnoise.models.choice import is_timm
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay.topology import Topology
@@ -31,6 +32,7 @@ from fedlabelnoise.strategies.gossip import Gossip
 from fedlabelnoise.strategies.recipe import Recipe
 from fedlabelnoise.strategies.rules import Rule
 from fedlabelnoise.strategies.star import Star, sample_size
+from fedlabelnoise.user_code import source_file
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,9 @@ class Experiment:
             found["topology"] = digest(*(np.array([*own, -1]) for own in self.topology.links))
         if is_file(self.config.p_model) and p_model.is_file():
             found["p-model"] = file_digest(p_model)
-        if file := source_file(self.config.model):
-            found["model's file"] = file_digest(file)
+        for key, value in (("model", self.config.model), ("method", self.config.method)):
+            if file := source_file(value):
+                found[f"{key}'s file"] = file_digest(file)
         return found
 
     def initial_model(self) -> Weights:
@@ -186,8 +189,8 @@ def _check_sizes(federation: Federation, recipe: Recipe) -> None:
     who, size = f"Client {shown(federation.names[sizes.argmax()])}", int(sizes.max())
     scores = size * federation.dataset.task.classes
     limits.check(scores, limits.CLIENT_SCORES, "samples times classes", who)
-    if "features" in getattr(recipe.denoiser, "needs", ()):
-        advice = "Use more clients, or a method without kNN, such as fedcores."
+    if isinstance(recipe.denoiser, Knn):
+        advice = "Use more clients, or method=consensus, whose time is linear."
         limits.check(size, limits.NEIGHBOUR_SAMPLES, "samples", who, advice)
 
 

@@ -184,7 +184,8 @@ def _as_yaml(config: RunConfig) -> bytes:
 
 def choose(config: RunConfig) -> Path:
     """Return the free folder that `out` names or, if it is unset, a new one under `runs/`."""
-    name = f"{datetime.now():%Y%m%d-%H%M%S}-{config.method}-{secrets.token_hex(2)}"
+    method = config.method.rpartition(":")[2]
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{method}-{secrets.token_hex(2)}"
     path = Path(config.out) if config.out else Path("runs", name).resolve()
     RunFolder(path).check_free()
     return path

@@ -13,6 +13,7 @@ from fedlabelnoise.models.architectures import ARCHITECTURES
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.overlay import topology
 from fedlabelnoise.strategies import registry
+from fedlabelnoise.user_code import is_function
 
 CLIENTS_A_ROUND = 10
 GOSSIP_PEERS = 10
@@ -34,7 +35,8 @@ def resolve(settings: Mapping[str, Any]) -> RunConfig:
         given = _deployed(first, given)
     if first.data_dir and "dataset" not in given:
         raise InputError(f"data-dir is set, so set dataset too: {', '.join(choices('dataset'))}.")
-    given["method"] = registry.canonical(first.method)
+    registry.find(method := _function(first.method))
+    given["method"] = method if is_function(method) else registry.canonical(method)
     if "model" in given:
         given["model"] = _model(first.model)
     if "topology" in given:
@@ -79,6 +81,10 @@ def _deployed(config: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"A site's name is letters, digits, - and _; {name!r} is not.")
     if not 1 <= len({name.lower() for name in names}) == len(names) <= MAX_SITES:
         raise InputError(f"A deployment needs from 1 to {MAX_SITES:,} sites, with distinct names.")
+    if is_function(config.method):
+        raise InputError(
+            f"Sites do not run method={config.method}. Install it as a plug-in on every machine."
+        )
     if config.min_replies > len(names):
         raise InputError(f"min-replies={config.min_replies} is more than the {len(names)} sites.")
     given = {"dataset": "files", "noise": "none", "noise-rate": 0} | given
@@ -97,12 +103,15 @@ def _deployed(config: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _model(model: str) -> str:
-    """Spell a built-in's name. A module in the current folder is recorded as its file."""
-    if registry.canonical(model) in ARCHITECTURES:
-        return registry.canonical(model)
-    place, _, function = model.rpartition(":")
+    built_in = registry.canonical(model)
+    return built_in if built_in in ARCHITECTURES else _function(model)
+
+
+def _function(value: str) -> str:
+    """A module in the current folder is recorded as its file."""
+    place, _, function = value.rpartition(":")
     file = place if place.endswith(".py") else f"{place}.py"
-    return f"{_absolute(file)}:{function}" if place == file or Path(file).is_file() else model
+    return f"{_absolute(file)}:{function}" if place == file or Path(file).is_file() else value
 
 
 def _absolute(path: str, only_if_file: bool = False) -> str:

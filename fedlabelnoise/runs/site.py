@@ -16,7 +16,6 @@ from fedlabelnoise.config import RunConfig, parse
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.errors import FedLabelNoiseError, InputError, describe, unknown
 from fedlabelnoise.files import write_atomically
-from fedlabelnoise.models.choice import source_file
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.runs.experiment import Experiment, privacy_of
@@ -27,6 +26,7 @@ from fedlabelnoise.runs.scoring import Reply, Scores
 from fedlabelnoise.runs.site_settings import PATH_KEYS, SiteSettings
 from fedlabelnoise.runs.summary import accuracy_figures, detection_figures, noise_figures
 from fedlabelnoise.strategies import registry
+from fedlabelnoise.user_code import is_function, source_file
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +61,8 @@ def check_consent(config: RunConfig, settings: SiteSettings, releases: int) -> N
     """Refuse a run that the site's own settings rule out, after that many private updates."""
     allowed, privacy = settings.allow_methods, privacy_of(config)
     check_policy(settings)
+    if is_function(config.method):
+        raise RefusalError("it runs installed methods only")
     method = registry.canonical(config.method)
     if method in settings.refuse_methods or (allowed and method not in allowed):
         raise RefusalError(f"it refuses method={method}")

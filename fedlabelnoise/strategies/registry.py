@@ -1,4 +1,4 @@
-"""Find a method by name, built in or installed, and hand it its own settings."""
+"""Find a method by name, built in, installed or in a file, and hand it its own settings."""
 
 import inspect
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from fedlabelnoise import user_code
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.errors import InputError, describe, unknown
 from fedlabelnoise.strategies import consensus, dflmv, feddual
@@ -67,13 +68,19 @@ def find(method: str) -> Factory:
     name = canonical(method)
     if name in _BUILT_IN:
         return _BUILT_IN[name]
-    if (entry := _plug_ins().get(name)) is None:
+    if name.endswith(".py"):
+        raise InputError(f"Name the file's function too, as in method={method}:function.")
+    entry = _plug_ins().get(name)
+    if not (entry or user_code.is_function(method)):
         raise unknown("method", method, names())
     try:
-        factory: Factory = entry.load()
+        factory: Factory = entry.load() if entry else user_code.load("method", method)
         options_of(factory)
+    except InputError:
+        raise
     except Exception as error:
-        raise InputError(f"Cannot load {name} from {entry.value}: {describe(error)}") from error
+        source = f"{name} from {entry.value}" if entry else method
+        raise InputError(f"Cannot load {source}: {describe(error)}") from error
     return factory
 
 

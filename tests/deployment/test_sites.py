@@ -7,6 +7,9 @@ import pytest
 
 import fedlabelnoise
 from fedlabelnoise import InputError, RunError
+from fedlabelnoise.config import parse
+from fedlabelnoise.runs.site import RefusalError, check_consent
+from fedlabelnoise.runs.site_settings import SiteSettings
 from fedlabelnoise.strategies import registry
 from tests.deployment.stage import KEYS, SITES
 from tests.support import distance, lines, long_enough, weights
@@ -150,3 +153,9 @@ def test_a_site_keeps_its_estimate_of_its_noise(stage):
     assert own["estimated_noise_rate"] == pytest.approx(3 / 60, abs=0.04)
     assert "estimated_noise_rate" not in summary["per_client"]["east"]
     assert not sent(stage, "east")[-1]["fields"]["scores"].get("noise")
+
+
+def test_a_site_runs_no_file_that_the_server_names_as_the_method(tmp_path):
+    settings = SiteSettings.of({"data-dir": tmp_path, "out": tmp_path})
+    with pytest.raises(RefusalError, match="installed methods"):
+        check_consent(parse({"method": "any.py:recipe"}), settings, 0)

@@ -65,7 +65,7 @@ def test_gossip_resumed_over_ray_equals_inline_with_hosts_spread_over_declared_g
 
 
 def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
-    keys = SMALL | {"method": "counter", "options": "step=0.5,drop=7"}
+    keys = SMALL | {"method": "unlikely", "options": "threshold=0.1"}
     typed = keys | {"engine": "flower", "out": str(tmp_path / "bare")}
     run_config = " ".join(f"{key.replace('_', '-')}={value!r}" for key, value in typed.items())
     submit = [quiet.submit[0], "run", ".", "--stream", "--run-config", run_config]
@@ -73,7 +73,8 @@ def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
         superlink.wait(until=lambda: listens(quiet.port))
         subprocess.run(submit, env=quiet.environment, cwd=ROOT, timeout=PATIENCE)
     assert products(tmp_path / "bare") == products(run(**keys, cohort_size=2).folder)
-    assert float(label_rows(tmp_path / "bare", 0)[0]["score"]) == 0.5 * 3
+    rows = label_rows(tmp_path / "bare", 0)
+    assert [row["flagged"] == "1" for row in rows] == [float(row["score"]) > 0.9 for row in rows]
 
 
 def test_a_run_joins_a_cluster_of_two_ray_nodes(run, quiet, monkeypatch):
