@@ -71,10 +71,25 @@ class RunConfig(BaseModel):
     options: str = _key("", "The method's own settings, as `a=1,b=2`.")
 
     # Data
-    dataset: Literal["digits", "mnist", "fashion-mnist", "files"] = _key(
-        "digits", "The data set; `files` for your own."
-    )
+    dataset: Literal[
+        "digits",
+        "mnist",
+        "fashion-mnist",
+        "cifar10",
+        "cifar100",
+        "cifar10n",
+        "cifar100n",
+        "clothing1m",
+        "animal10n",
+        "files",
+    ] = _key("digits", "The data set; `files` for your own.")
     data_dir: str = _key("", "Folder that holds the data set's files.")
+    label_set: str = _key(
+        "", "Which human labels of `cifar10n` or `cifar100n`.", auto="`worst`; `noisy`"
+    )
+    validation: float = _key(
+        0.0, "Share of the training samples to score on, in place of the test set.", ge=0, lt=1
+    )
     train_samples: int = _key(0, "Use only the first so many training samples; 0 for all.", ge=0)
     download: bool = _key(False, "Download missing files into `data-dir`.")
     cache_dir: str = _key(
@@ -99,7 +114,7 @@ class RunConfig(BaseModel):
     clients: int = _key(
         10,
         "Number of clients.",
-        auto="100 for MNIST and Fashion-MNIST under a server, else up to 10",
+        auto="100 under a server; up to 10 for digits, files and gossip",
         ge=1,
         le=MAX_CLIENTS,
     )
@@ -116,7 +131,7 @@ class RunConfig(BaseModel):
     noise: Literal["none", "symmetric", "pairflip", "asymmetric", "instance"] = _key(
         "symmetric",
         "Synthetic label noise.",
-        auto="`symmetric`; for `files`, `none` unless `noise-rate` is set",
+        auto="`symmetric`; for `files` and real noise, `none` unless `noise-rate` is set",
     )
     noise_rate: float = _key(
         0.5,
@@ -180,7 +195,9 @@ class RunConfig(BaseModel):
     momentum: float = _key(0.9, "SGD's momentum; it restarts each round.", ge=0, lt=1)
     weight_decay: float = _key(0.0, "SGD's weight decay.", ge=0)
     augment: Literal["none", "crop", "crop-flip"] = _key(
-        "none", "Random shifts of training images, and also mirroring."
+        "none",
+        "Random shifts of training images, and also mirroring.",
+        auto="`crop-flip` for the colour data sets, else `none`",
     )
     eval_every: int = _key(1, "Rounds between evaluations; 0 for the last round only.", ge=0)
     eval_from: Round = _key(1, "Earlier rounds are not evaluated, but for the last.")

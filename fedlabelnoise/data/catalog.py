@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fedlabelnoise.data import idx
+from fedlabelnoise.data import cifar, crawled, idx
+from fedlabelnoise.data.source import Source
 from fedlabelnoise.data.types import Dataset, Samples, Task
-from fedlabelnoise.errors import InputError, describe
+from fedlabelnoise.errors import InputError
 
 _TEN = tuple(str(label) for label in range(10))
 _DIGIT_SWAPS = ((1, 7), (0, 6))
@@ -21,11 +22,13 @@ class Entry:
     """One named data set."""
 
     task: Task
-    load: Callable[[str, bool], tuple[Samples, Samples]]
-    """From `data-dir` and `download` to the training and test samples."""
+    load: Callable[[Source], tuple[Samples, Samples]]
+    """Gives the training and test samples."""
     swaps: tuple[tuple[int, int], ...]
     """Pairs of similar classes that asymmetric noise exchanges (DFLMV, section 5.1)."""
     defaults: Mapping[str, Any]
+    noisy: bool = False
+    """Whether it comes with wrong labels, so that none are added unless the user asks."""
 
 
 @cache
@@ -35,7 +38,7 @@ def _bundled_digits() -> Any:
     return load_digits(return_X_y=True)
 
 
-def _digits(data_dir: str, download: bool) -> tuple[Samples, Samples]:
+def _digits(source: Source) -> tuple[Samples, Samples]:
     """Split scikit-learn's bundled digits: every fifth sample of a class is for testing."""
     flat, y = _bundled_digits()
     x = flat.astype(np.uint8).reshape(-1, 1, 8, 8)
@@ -57,17 +60,16 @@ class _IdxLoader:
     name: str
     """torchvision's name for the set and for its folder."""
 
-    def __call__(self, data_dir: str, download: bool) -> tuple[Samples, Samples]:
-        if not data_dir:
-            raise InputError(f"{self.name} needs data-dir. {self._layout('DIR')}")
-        root = Path(data_dir)
-        files = idx.find(root, self.name)
-        if files is None and download:
-            self._download(root)
-            files = idx.find(root, self.name)
-        if files is None:
-            cause = f"does not hold {self.name}" if root.is_dir() else "is not a folder"
-            raise InputError(f"data-dir {root} {cause}. {self._layout(data_dir)}")
+    def __call__(self, source: Source) -> tuple[Samples, Samples]:
+        root = Path(source.data_dir or "DIR")
+        if source.download and not idx.find(root, self.name):
+            source.fetch(self.name)
+        if not (source.data_dir and (files := idx.find(root, self.name))):
+            raise source.lacks(
+                self.name,
+                f"Expected in {root} or {root / self.name / 'raw'}, plain or as .gz: "
+                f"{', '.join(idx.FILES)}. Set download=true to fetch them.",
+            )
         train, test = idx.read(*files[:2]), idx.read(*files[2:])
         for other, first in _FIRST_LABELS.items():
             if other != self.name and train.y[: len(first)].tolist() == first:
@@ -76,20 +78,15 @@ class _IdxLoader:
                 )
         return train, test
 
-    def _layout(self, root: str) -> str:
-        return (
-            f"Expected in {root} or {Path(root, self.name, 'raw')}, plain or as .gz: "
-            f"{', '.join(idx.FILES)}. Set download=true to fetch them."
-        )
 
-    def _download(self, root: Path) -> None:
-        from torchvision import datasets
+def _photos(side: int, classes: int, mean: float, std: float) -> Task:
+    """`mean` and `std` are the customary constants, averaged over the three channels."""
+    return Task((3, side, side), tuple(map(str, range(classes))), 255, mean, std)
 
-        try:
-            getattr(datasets, self.name)(root, download=True)
-        except (OSError, RuntimeError) as error:
-            raise InputError(f"Cannot download {self.name}: {describe(error)}") from None
 
+_CIFAR10, _CIFAR100 = _photos(32, 10, 0.4734, 0.2009), _photos(32, 100, 0.4782, 0.2667)
+_CIFAR_SWAPS = ((1, 9), (3, 5))  # automobile and truck; cat and dog
+_RESNET = {"model": "resnet18", "clients": 100, "augment": "crop-flip"}
 
 DATASETS = {
     "digits": Entry(
@@ -110,10 +107,26 @@ DATASETS = {
         ((0, 6), (2, 4)),  # T-shirt and shirt; pullover and coat
         {"model": "fashion-cnn", "clients": 100},
     ),
+    "cifar10": Entry(_CIFAR10, cifar.CIFAR10, _CIFAR_SWAPS, _RESNET),
+    "cifar100": Entry(_CIFAR100, cifar.CIFAR100, (), _RESNET),
+    "cifar10n": Entry(_CIFAR10, cifar.CIFAR10N, _CIFAR_SWAPS, _RESNET, noisy=True),
+    "cifar100n": Entry(_CIFAR100, cifar.CIFAR100N, (), _RESNET, noisy=True),
+    "clothing1m": Entry(
+        _photos(224, 14, 0.6622, 0.3173),
+        crawled.clothing1m,
+        (),
+        _RESNET | {"model": "resnet50"},
+        noisy=True,
+    ),
+    "animal10n": Entry(_photos(64, 10, 0, 1), crawled.animal10n, (), _RESNET, noisy=True),
 }
 
 
-def load(name: str, data_dir: str = "", download: bool = False) -> Dataset:
-    """Read a named data set. Nothing is written or fetched unless `download` is set."""
-    entry = DATASETS[name]
-    return Dataset(entry.task, *entry.load(data_dir, download))
+def load(name: str, data_dir: str = "", **more: Any) -> Dataset:
+    """Read a named data set, given the fields of a `Source`."""
+    entry, source = DATASETS[name], Source(data_dir, **more)
+    if source.label_set and not isinstance(entry.load, cifar.HumanLabels):
+        raise InputError(
+            f"{name} has one set of labels; only cifar10n and cifar100n take label-set."
+        )
+    return Dataset(entry.task, *entry.load(source))

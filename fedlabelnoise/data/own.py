@@ -21,6 +21,7 @@ from fedlabelnoise.data.types import Dataset, Samples, Task
 from fedlabelnoise.errors import InputError
 
 PRETRAINED = "resnet18.a1_in1k"
+NO_TEST_SET = "data-dir has no test set, so there is no accuracy."
 LARGE_TABLE_BYTES = 4 * 2**20
 """From this size on a table is encoded once, and every process maps the result."""
 
@@ -129,7 +130,7 @@ def _read(
 
 def _test(path: Path | None, schema: Schema, config: RunConfig, notes: list[str]) -> Samples | None:
     if path is None:
-        notes.append("data-dir has no test set, so there is no accuracy.")
+        notes.append(NO_TEST_SET)
         return None
     found, true = listing.read(path, config, schema), config.true_label_column
     name = config.test_label_column or (true if found.get(true) is not None else "")

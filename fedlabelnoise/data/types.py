@@ -67,12 +67,12 @@ class Task:
 
 @dataclass(frozen=True)
 class Samples:
-    """Raw inputs with their (N,) labels. Only users' files have the other fields."""
+    """Raw inputs with their (N,) labels. The other fields are there if they are known."""
 
     x: Rows
     y: Ints
     ids: Array | None = None
-    """Texts. Without them a sample's id is its row."""
+    """Without them a sample's id is its row."""
     true: Ints | None = None
     """For scoring only; -1 where it is not known."""
     owners: Ints | None = None
@@ -86,6 +86,14 @@ class Samples:
         lazy = Selection(self.x, np.arange(min(count, len(self.y))))
         cut: dict[str, Any] = {"x": lazy}
         cut |= {k: v[:count] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **cut)
+
+    def at(self, rows: Ints) -> "Samples":
+        """Keep these rows, under the ids that they had."""
+        cut: dict[str, Any] = {"x": Selection(self.x, rows), "ids": rows}
+        cut |= {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        if picture := self.picture:
+            cut["picture"] = lambda row: picture(int(rows[row]))
         return replace(self, **cut)
 
 

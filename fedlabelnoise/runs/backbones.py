@@ -20,6 +20,8 @@ from fedlabelnoise.models.frozen import Extractor, from_timm
 from fedlabelnoise.models.pretrained import staged_file
 
 DEFAULT_SIZE = 64
+CACHED_PIXELS = 2**34
+"""Larger sets of images are decoded from their files for every batch."""
 _BLOCK_PIXELS = 2**16
 
 
@@ -77,7 +79,8 @@ def _prepared(
     x, cache = samples.x, Cache.at(config.cache_dir)
     if features and not len(x):
         return replace(samples, x=next(features(x)))
-    if features is None and isinstance(x, np.ndarray):
+    too_many = len(x) * math.prod(task.shape) > CACHED_PIXELS
+    if features is None and (isinstance(x, np.ndarray) or too_many):
         return samples
     content = digest(x[:] if samples.checks is None else samples.checks)
     key = [content, task.shape, task.schema and task.schema.images, features and features.backbone]

@@ -14,10 +14,12 @@ from fedlabelnoise.data.partition import Overlapping, rows_by_client
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.data.types import Dataset, Partition, Samples, Selection
+from fedlabelnoise.errors import InputError
 from fedlabelnoise.noise.instance import affinities
 from fedlabelnoise.noise.split import Split, split
 from fedlabelnoise.runs.backbones import prepared
 from fedlabelnoise.runs.reviews import read_reviews
+from fedlabelnoise.seeds import generator
 
 
 def load_dataset(config: RunConfig, schema: Schema | None = None) -> Dataset:
@@ -31,15 +33,35 @@ def load_dataset(config: RunConfig, schema: Schema | None = None) -> Dataset:
     if config.dataset == "files":
         dataset = own.load(config, schema)
     else:
-        dataset = catalog.load(config.dataset, config.data_dir, config.download)
+        dataset = catalog.load(
+            config.dataset,
+            config.data_dir,
+            download=config.download,
+            label_set=config.label_set,
+            count=config.train_samples,
+            cache_dir=config.cache_dir,
+        )
     if count := config.train_samples:
         dataset = replace(dataset, train=dataset.train.first(count))
+    if config.validation:
+        dataset = _held_out(dataset, config.validation)
     if (owners := dataset.train.owners) is not None:
         present, owners = np.unique(owners, return_inverse=True)
         limits.check(len(present), MAX_CLIENTS, "clients", "The client column")
         clients = tuple(dataset.clients[index] for index in present)
         dataset = replace(dataset, train=replace(dataset.train, owners=owners), clients=clients)
     return dataset
+
+
+def _held_out(dataset: Dataset, share: float) -> Dataset:
+    """Put training samples in the test set's place. Every seed holds out the same ones."""
+    order = generator(0, "validation").permutation(len(dataset.train.y))
+    if not 0 < (count := round(share * len(order))) < len(order):
+        raise InputError(f"validation={share} of {len(order)} samples leaves one side empty.")
+    test, train = (dataset.train.at(np.sort(rows)) for rows in np.split(order, [count]))
+    note = f"Accuracy is measured on {count:,} held-out training samples, not on a test set."
+    notes = [old for old in dataset.notes if old != own.NO_TEST_SET]
+    return replace(dataset, train=train, test=test, notes=(*notes, note))
 
 
 @dataclass(frozen=True)

@@ -53,10 +53,10 @@ def resolve(settings: Mapping[str, Any]) -> RunConfig:
 def _with_defaults(given: dict[str, Any]) -> RunConfig:
     config = parse(given)
     gossip = config.topology != topology.STAR
-    if config.dataset == "files":
-        known = {"rounds": 30, "noise": "symmetric" if given.get("noise-rate") else "none"}
-    else:
-        known = {**DATASETS[config.dataset].defaults}
+    entry = DATASETS.get(config.dataset)
+    known: dict[str, Any] = {**entry.defaults} if entry else {"rounds": 30}
+    if entry is None or entry.noisy:
+        known["noise"] = "symmetric" if given.get("noise-rate") else "none"
     config = parse(known | ({"clients": GOSSIP_PEERS} if gossip else {}) | given)
     everyone = gossip or config.sites
     derived = {

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import fedlabelnoise
+from fedlabelnoise.data import catalog
 from fedlabelnoise.data.types import Samples
 from fedlabelnoise.runs.federation import Federation
 from fedlabelnoise.strategies import registry
-from tests.support import SMALL, lines, long_enough, products
+from tests.support import SMALL, label_rows, lines, long_enough, products
 
 METHODS = list(registry._BUILT_IN)
 
@@ -96,3 +97,13 @@ def test_the_default_tells_each_client_its_noise(run, topology):
 def test_rounds_before_eval_from_are_not_evaluated(run):
     evaluated = ["accuracy" in line for line in lines(run(eval_from=2).folder)]
     assert evaluated == [False, True, True]
+
+
+def test_a_validation_split_stands_in_for_the_test_set_and_is_never_trained_on(run):
+    results = [run(validation=0.2, clients=1, seed=seed) for seed in (0, 1)]
+    first, second = ({int(row["id"]) for row in label_rows(r.folder, 0)} for r in results)
+    assert (len(first), first) == (1433 - 287, second)
+    train, held = catalog.load("digits").train, sorted({*range(1433)} - first)
+    predicted = np.array(fedlabelnoise.predict(results[0].folder, train.x[held]).labels, int)
+    assert results[0].summary["accuracy"] == pytest.approx(np.mean(predicted == train.y[held]))
+    assert "287 held-out" in results[0].summary["warnings"][0]
