@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from fedlabelnoise.deployment.commands import PATH, deploy, set_option
-from fedlabelnoise.errors import FedLabelNoiseError, InputError
+from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
 from fedlabelnoise.version import __version__
 
 
@@ -69,6 +69,37 @@ def _run(file: Path | None, assignments: tuple[str, ...], keys: dict[str, Any]) 
     keys = read_assignments(assignments) | keys
     result = api.run(file, **keys)
     click.echo(describe_result(result.summary, result.folder))
+
+
+@main.command()
+@click.argument("file", type=PATH, metavar="FILE.yaml")
+@click.option("--out", type=PATH, metavar="DIR", help="The sweep's folder. Name it again to go on.")
+@set_option
+@click.option("--jobs", type=click.IntRange(1), help="Cells at once.  [default: one a core]")
+@click.option("--reduced", is_flag=True, help="Apply the file's section `reduced`.")
+@click.option("--dry-run", is_flag=True, help="Only list the cells.")
+def sweep(
+    file: Path,
+    out: Path | None,
+    assignments: tuple[str, ...],
+    jobs: int | None,
+    reduced: bool,
+    dry_run: bool,
+) -> None:
+    """Run a grid of settings and seeds side by side, and tabulate the results."""
+    from fedlabelnoise.sweeps import grid, runner, tables
+
+    cells = grid.read_cells(file, assignments, reduced)
+    if dry_run:
+        return click.echo("\n".join(map(str, cells)))
+    if out is None:
+        raise InputError("Name the sweep's folder with --out, or give --dry-run.")
+    results = runner.run_sweep(cells, out, jobs, lambda line: click.echo(line, err=True))
+    for table in tables.pivots(results):
+        click.echo(tables.as_markdown(table))
+    click.echo(f"The cells and tables are in {out}")
+    if failed := sum(result.outcome.status == "failed" for result in results):
+        raise RunError(f"{failed} of {len(results)} cells failed. results.csv has the causes.")
 
 
 @main.command()

@@ -41,7 +41,8 @@ def test_every_field_of_a_run_is_documented(run):
     assert [field for field in fields if f"`{field}`" not in page("run-folder.md")] == []
 
 
-def test_the_plug_in_page_shows_the_example():
+def test_the_pages_show_the_examples_as_they_are():
+    assert block("sweeps.md", "yaml") == (ROOT / "examples/sweep.yaml").read_text()
     assert block("plug-ins.md", "python") == (EXAMPLE / "unlikely.py").read_text()
 
 

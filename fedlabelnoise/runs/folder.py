@@ -182,10 +182,14 @@ def _as_yaml(config: RunConfig) -> bytes:
     return yaml.safe_dump(stored_keys(config), sort_keys=False, allow_unicode=True).encode()
 
 
+def short_name(config: RunConfig) -> str:
+    """Give the method's name, without the path of its file."""
+    return config.method.rpartition(":")[2]
+
+
 def choose(config: RunConfig) -> Path:
     """Return the free folder that `out` names or, if it is unset, a new one under `runs/`."""
-    method = config.method.rpartition(":")[2]
-    name = f"{datetime.now():%Y%m%d-%H%M%S}-{method}-{secrets.token_hex(2)}"
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{short_name(config)}-{secrets.token_hex(2)}"
     path = Path(config.out) if config.out else Path("runs", name).resolve()
     RunFolder(path).check_free()
     return path

@@ -1,6 +1,6 @@
 """The process that owns a private SuperLink, so that nothing outlives the launcher.
 
-It starts the SuperLink and submits the run. When the run ends, or its standard input
+It starts the SuperLink, if there is one, and submits the run. When that ends, or standard input
 closes, it kills all that it started and removes their folder. The launcher holds the other
 end of that pipe, so this also happens when the launcher is killed outright.
 
@@ -27,14 +27,14 @@ def main(home: str, port: int, superlink_command: list[str], submit_command: lis
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     family: set[psutil.Process] = set()
     try:
-        superlink = subprocess.Popen(superlink_command, stdin=subprocess.DEVNULL)
+        superlink = _start(superlink_command) if superlink_command else None
         submit, deadline = None, time.monotonic() + START_SECONDS
         while not select.select([sys.stdin], [], [], 0.25)[0]:
             family |= _descendants()
             if any(child and child.poll() is not None for child in (superlink, submit)):
                 break
-            if submit is None and _listens(port):
-                submit = subprocess.Popen(submit_command, stdin=subprocess.DEVNULL)
+            if submit is None and (superlink is None or _listens(port)):
+                submit = _start(submit_command)
             elif submit is None and time.monotonic() > deadline:
                 print(f"ERROR: the SuperLink did not come up in {START_SECONDS} s.")
                 break
@@ -42,6 +42,10 @@ def main(home: str, port: int, superlink_command: list[str], submit_command: lis
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _end(family)
         shutil.rmtree(home, ignore_errors=True)
+
+
+def _start(command: list[str]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL)
 
 
 def _listens(port: int) -> bool:

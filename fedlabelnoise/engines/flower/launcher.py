@@ -42,7 +42,7 @@ def execute(
     resources = size(experiment, Machine.here())
     config = experiment.settled(**resources).config
     if config.ray_address:
-        _check_cluster(config.ray_address)
+        check_cluster(config.ray_address)
     folder = RunFolder(Path(config.out))
     folder.make()
     # The ServerApp takes the folder only after Flower's slow start. Until then we hold it, and
@@ -60,16 +60,16 @@ def _run(
     config: RunConfig, folder: RunFolder, on_round: Callable[[Line], None], prepare: Prepare
 ) -> None:
     offset, ended = folder.rounds.stat().st_size if folder.rounds.exists() else 0, False
-    with _private_superlink(config, folder.log, prepare) as keeper:
+    with kept(config, folder.log, prepare) as keeper:
         while not ended:
             time.sleep(POLL_SECONDS)
             ended = folder.summary.exists() or folder.error.exists() or keeper.poll() is not None
-            offset = _follow(folder.rounds, offset, on_round)
+            offset = follow(folder.rounds, offset, on_round)
     if not folder.summary.exists():
         raise RunError(f"{_cause(folder)}\nFlower's log: {folder.log}")
 
 
-def _check_cluster(address: str) -> None:
+def check_cluster(address: str) -> None:
     """Refuse an address at which nothing listens. Ray would keep trying for many minutes."""
     try:
         parts = urlsplit(f"//{address}")
@@ -81,9 +81,8 @@ def _check_cluster(address: str) -> None:
 
 
 @contextmanager
-def _private_superlink(
-    config: RunConfig, log: Path, prepare: Prepare
-) -> Iterator[subprocess.Popen[bytes]]:
+def kept(config: RunConfig, log: Path, prepare: Prepare) -> Iterator[subprocess.Popen[bytes]]:
+    """Start what `prepare` describes, under a keeper that ends it all when the block is left."""
     temp = tempfile.gettempdir()
     home = Path(tempfile.mkdtemp(prefix="fln-", dir=temp if len(temp) <= MAX_TEMP_PATH else "/tmp"))
     sandbox = prepare(home, config)
@@ -105,7 +104,7 @@ def _private_superlink(
         keeper.communicate(b"stop")
 
 
-def _follow(path: Path, offset: int, on_round: Callable[[Line], None]) -> int:
+def follow(path: Path, offset: int, on_round: Callable[[Line], None]) -> int:
     """Pass on the whole lines from `offset` on, and return the offset after them."""
     if path.exists():
         with path.open("rb") as file:

@@ -1,7 +1,7 @@
 """The files, environment and commands of a private SuperLink that contacts nobody."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tomli_w
@@ -34,15 +34,22 @@ class Sandbox:
         connection = {"address": f"{LOOPBACK}:{port}", **trust}
         _write(home / ".flwr/config.toml", {"superlink": {"default": "own", "own": connection}})
         _write(home / "app/pyproject.toml", _app(config))
-        # Ray asks the cloud metadata addresses which provider it runs on, even with usage
-        # statistics off, unless it finds a cluster configuration in the home folder.
-        (home / "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
         superlink = [script("flower-superlink"), "--insecure", "--simulation"]
         superlink += ["--host", LOOPBACK, "--port", str(port)]
         superlink += ["--disable-runtime-dependency-installation"]
         submit = [script("flwr"), "run", str(home / "app"), "--stream"]
         submit += ["--federation-config", _federation(config)]
-        return cls(home, port, _environment(home, config, outer), superlink, submit)
+        return replace(cls.for_ray(home, config, outer, submit), port=port, superlink=superlink)
+
+    @classmethod
+    def for_ray(
+        cls, home: Path, config: RunConfig, outer: Mapping[str, str], command: list[str]
+    ) -> "Sandbox":
+        """Prepare for a command that uses Ray, without a SuperLink."""
+        # Ray asks the cloud metadata addresses which provider it runs on, even with usage
+        # statistics off, unless it finds a cluster configuration in the home folder.
+        (home / "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
+        return cls(home, 0, _environment(home, config, outer), [], command)
 
 
 def _app(config: RunConfig) -> dict[str, object]:

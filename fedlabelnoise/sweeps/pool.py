@@ -1,0 +1,86 @@
+"""Run cells side by side on Ray, in processes that are kept as a private SuperLink's are.
+
+Usage: python -m fedlabelnoise.sweeps.pool HOME
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.engines.flower import launcher
+from fedlabelnoise.engines.flower.sandbox import Sandbox
+from fedlabelnoise.engines.resources import Machine, gpu_share
+from fedlabelnoise.errors import RunError, describe
+from fedlabelnoise.sweeps.cell import Outcome, run_cell
+from fedlabelnoise.sweeps.grid import Keys
+
+_ORDER = "order.json"
+
+
+def run_on_ray(
+    work: Sequence[Keys],
+    root: Path,
+    machine: RunConfig,
+    jobs: int,
+    on_outcome: Callable[[int, Outcome], None],
+) -> None:
+    """`machine` gives `threads`, `gpus` and `ray-address`."""
+    if machine.ray_address:
+        launcher.check_cluster(machine.ray_address)
+    log, answers = root / "engine.log", root / ".outcomes.jsonl"
+    gpus = Machine.here().gpus if machine.gpus is None else machine.gpus
+    threads = machine.threads or 1
+    order = {
+        "work": work,
+        "root": str(root),
+        "answers": str(answers),
+        "cluster": {} if machine.ray_address else {"num_cpus": jobs * threads, "num_gpus": gpus},
+        "each": {"num_cpus": threads, "num_gpus": gpu_share(jobs, gpus)},
+    }
+
+    def prepare(home: Path, config: RunConfig) -> Sandbox:
+        (home / _ORDER).write_text(json.dumps(order), encoding="utf-8")
+        command = [sys.executable, "-m", __name__, str(home)]
+        return Sandbox.for_ray(home, config, os.environ, command)
+
+    def hear(line: dict[str, Any]) -> None:
+        waiting.remove(index := line.pop("index"))
+        on_outcome(index, Outcome(**line))
+
+    answers.unlink(missing_ok=True)
+    waiting, offset, ended = set(range(len(work))), 0, False
+    with launcher.kept(machine, log, prepare) as keeper:
+        while waiting and not ended:
+            time.sleep(launcher.POLL_SECONDS)
+            ended = keeper.poll() is not None
+            offset = launcher.follow(answers, offset, hear)
+    answers.unlink(missing_ok=True)
+    if waiting:
+        raise RunError(f"Ray stopped before the sweep was finished. Its log: {log}")
+
+
+def _drive(order: dict[str, Any]) -> None:
+    import ray
+
+    ray.init(**order["cluster"], include_dashboard=False)
+    # Ray would start a new process for each task that has a GPU, unless max_calls is 0.
+    remote = ray.remote(max_retries=0, max_calls=0, **order["each"])(run_cell)
+    running = {remote.remote(keys, order["root"]): i for i, keys in enumerate(order["work"])}
+    while running:
+        (task,), _ = ray.wait([*running])
+        try:
+            outcome = ray.get(task)
+        except ray.exceptions.RayError as error:
+            outcome = Outcome("failed", error=describe(error).partition("\n")[0])
+        with open(order["answers"], "a", encoding="utf-8") as file:
+            print(json.dumps({"index": running.pop(task), **asdict(outcome)}), file=file)
+
+
+if __name__ == "__main__":
+    _drive(json.loads(Path(sys.argv[1], _ORDER).read_bytes()))

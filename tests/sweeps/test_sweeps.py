@@ -1,0 +1,147 @@
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.sweeps import tables
+from fedlabelnoise.sweeps.cell import Outcome
+from fedlabelnoise.sweeps.grid import read_cells
+from tests.engines.processes import alive, watch
+from tests.support import EXAMPLE, SMALL, products
+from tests.user_files import read_csv
+
+BASE = SMALL | {"train_samples": 300, "hosts": 1}
+GRID = {"method": ["fedavg", "consensus"], "seed": [0, 1]}
+
+
+@pytest.fixture
+def sweep(cli):
+    def sweep(*words, out="out", **sections):
+        Path("sweep.yaml").write_text(
+            yaml.safe_dump({"base": BASE, "grid": GRID} | sections, sort_keys=False)
+        )
+        return cli("sweep", "sweep.yaml", "--out", out, "--jobs", 1, *words)
+
+    return sweep
+
+
+def test_cells_equal_single_runs_and_the_table_holds_their_mean(sweep, run):
+    assert sweep().exit_code == 0
+    singles = [run(**BASE, seed=seed) for seed in (0, 1)]
+    last = read_csv(Path("out/results.csv"))[-1]
+    assert products(Path("out", last["folder"])) == products(singles[1].folder)
+    found = [single.summary["accuracy"] for single in singles]
+    means = {(row["method"], row["figure"]): row for row in read_csv(Path("out/table.csv"))}
+    row = [float(means["consensus", "accuracy"][name]) for name in ("mean", "deviation", "seeds")]
+    assert row == pytest.approx([np.mean(found), np.std(found, ddof=1), 2])
+
+
+def test_a_sweep_stopped_in_a_cell_ends_with_the_same_table(sweep, monkeypatch):
+    sweep(out="whole")
+    written, append = [], RunFolder.append_round
+
+    def counted(folder, line):
+        written.append(line["round"])
+        if len(written) == 6:
+            raise KeyboardInterrupt
+        return append(folder, line)
+
+    monkeypatch.setattr(RunFolder, "append_round", counted)
+    assert sweep().exit_code == 130
+    assert sweep().stderr.count("already done") == 1
+    assert written == [1, 2, 3, 1, 2, 3, 3, 1, 2, 3, 1, 2, 3]
+    assert Path("out/table.md").read_text() == Path("whole/table.md").read_text()
+
+
+@pytest.mark.parametrize("method", ["idea.py:unlikely", "unlikely"])
+def test_an_edited_plug_in_runs_again_and_the_others_do_not(sweep, plug_ins, method):
+    grid = {"method": ["fedavg", method]}
+    shutil.copy(EXAMPLE / "unlikely.py", "idea.py")
+    sweep(grid=grid)
+    assert sweep(grid=grid).stderr.count("already done") == 2
+    source = Path("idea.py" if ":" in method else __import__("unlikely").__file__)
+    source.write_text(source.read_text().replace("0.15", "0.2"))
+    assert sweep(grid=grid).stderr.count("already done") == 1
+
+
+def test_failing_cells_are_marked_and_the_rest_go_on(sweep):
+    cases = {"refused": {"method": "fedcorr"}, "diverges": {"lr": 1e9}, "fine": {}, "same": {}}
+    assert sweep(grid={"case": cases}).exit_code == 1
+    rows = read_csv(Path("out/results.csv"))
+    assert [row["status"] for row in rows] == ["failed", "failed", "done", "done"]
+    assert "diverged" in rows[1]["error"]
+    assert "| refused | - |" in Path("out/table.md").read_text()
+
+
+def test_precedence_narrowing_and_the_reduced_form():
+    def cells(*assignments, **more):
+        return read_cells(EXAMPLE.parent / "sweep.yaml", assignments, **more)
+
+    (cell,) = cells("method=FedKNN", "labels=pairflip 0.3", "rounds=7", reduced=True)
+    assert cell.values == {"method": "FedKNN", "labels": "pairflip 0.3", "seed": "0"}
+    assert [cell.keys[k] for k in ("knn-k", "noise", "rounds")] == ["15", "pairflip", "7"]
+    assert [cell.keys.get("knn-k") for cell in cells("method=fedavg")] == [None] * 4
+
+
+def test_a_dry_run_lists_the_cells_and_writes_nothing(sweep):
+    assert sweep("--dry-run").stdout.splitlines()[1] == "method=fedavg seed=1"
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("sections", "cause"),
+    [
+        ({"gird": {}}, "Did you mean 'grid'"),
+        ({"grid": {}}, "one or more axes"),
+        ({"grid": {"sed": [1]}}, "Did you mean 'seed'"),
+        ({"grid": {"seed": [1, 1]}}, "a value twice"),
+        ({"grid": {"seed": "0, 1"}}, "seed=0, 1 is refused"),
+        ({"grid": {"method": ["fedkn"]}}, "Did you mean 'fedknn'"),
+        ({"grid": {key: [*range(1, 30)] for key in ("seed", "rounds", "clients")}}, "24,389 cells"),
+        ({"base": {"lr": [1, 2]}}, "Lists belong under grid"),
+        ({"base": {"engine": "flower"}}, "cannot be set"),
+        ({"base": ["lr"]}, "name: value"),
+        ({"per-method": {"fedkn": {}}}, "Did you mean 'fedknn'"),
+    ],
+)
+def test_a_bad_file_is_refused_before_anything_runs(sweep, sections, cause):
+    result = sweep(**sections)
+    assert (result.exit_code, Path("out").exists()) == (2, False)
+    assert cause in result.stderr
+
+
+def test_a_users_own_results_file_is_not_replaced(sweep):
+    Path("results.csv").write_text("mine")
+    assert (sweep(out=".").exit_code, Path("results.csv").read_text()) == (2, "mine")
+
+
+def test_names_stay_text_in_every_table(tmp_path):
+    names = ("<script>", "a_b & c", "=1|2")
+    tables.write(
+        tmp_path, [tables.Result({"n": n}, Outcome("done"), {"accuracy": 1}) for n in names]
+    )
+    latex, markdown = ((tmp_path / f"table.{kind}").read_text() for kind in ("tex", "md"))
+    assert r"\textless{}script\textgreater{} & 100.0 (1) \\" in latex
+    assert r"a\_b \& c & 100.0" in latex
+    assert all(text in markdown for text in (r"| \<script\> |", r"| a_b \& c |", r"| =1\|2 |"))
+    assert read_csv(tmp_path / "results.csv")[2]["n"] == "'=1|2"
+
+
+@pytest.mark.flower
+@pytest.mark.usefixtures("plug_ins")
+def test_on_ray_a_killed_worker_fails_one_cell_and_nothing_is_left(sweep):
+    fatal = {"method": "saboteur", "options": "victim=worker"}
+    grid = {"case": {"fatal": fatal, "plain": {"method": "fedavg"}, "ours": {}}, "seed": [0]}
+    sweep("--set", "case=ours", out="here", grid=grid)
+    words = ["sweep", "sweep.yaml", "--out", "out", "--jobs", "2"]
+    with watch([sys.executable, "-m", "fedlabelnoise", *words]) as command:
+        assert command.wait() == 1
+        assert alive(command.family) == []
+    assert command.listeners <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    rows = read_csv(Path("out/results.csv"))
+    assert [row["status"] for row in rows] == ["failed", "done", "done"]
+    assert products(Path("out", rows[2]["folder"])) == products(Path("here", rows[2]["folder"]))
