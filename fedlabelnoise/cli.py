@@ -97,9 +97,25 @@ def sweep(
     results = runner.run_sweep(cells, out, jobs, lambda line: click.echo(line, err=True))
     for table in tables.pivots(results):
         click.echo(tables.as_markdown(table))
-    click.echo(f"The cells and tables are in {out}")
+    click.echo(f"The cells, tables and report are in {out}")
     if failed := sum(result.outcome.status == "failed" for result in results):
         raise RunError(f"{failed} of {len(results)} cells failed. results.csv has the causes.")
+
+
+@main.command()
+@click.argument("folders", nargs=-1, required=True, type=PATH, metavar="DIR...")
+@click.option("--out", type=PATH, default="report.html", show_default=True, help="A new file.")
+@click.option("--figures", type=click.Choice(["svg", "pdf"]), help="Also export each figure.")
+def report(folders: tuple[Path, ...], out: Path, figures: str | None) -> None:
+    """Compare finished runs and sweeps on one page."""
+    from fedlabelnoise.sweeps.report import write_report
+
+    if out.suffix.lower() != ".html":
+        raise InputError(f"--out names a page, such as {out.name}.html.")
+    for path in (out, out.with_suffix(""))[: 1 + bool(figures)]:
+        _refuse_existing(path)
+    write_report(folders, out, figures)
+    click.echo(f"Wrote {out}" + f", and its figures to {out.with_suffix('')}" * bool(figures))
 
 
 @main.command()

@@ -277,6 +277,7 @@ class RunConfig(BaseModel):
         gt=0,
         le=1e7,
     )
+    report: bool = _key(True, "Write `report.html`, which takes a few seconds.")
     resume: bool = _key(False, "Go on with the run in `out`, as `fedlabelnoise resume` does.")
     out: str = _key("", "The run folder.", auto="a new folder under `runs/`")
 

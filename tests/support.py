@@ -22,6 +22,7 @@ SMALL = {
     "local_epochs": 1,
     "batch_size": 64,
     "threads": 1,
+    "report": False,
 }
 
 

@@ -26,7 +26,7 @@ def test_its_model_opens(frozen):
 
 
 def test_its_settings_repeat_it_and_no_field_has_gone(frozen, tmp_path):
-    again = fedlabelnoise.run(frozen / "config.yaml", out=tmp_path, progress=False)
+    again = fedlabelnoise.run(frozen / "config.yaml", out=tmp_path, progress=False, report=False)
     assert distance(weights(again.folder), weights(frozen)) < 1e-4
     assert again.summary.keys() >= json.loads((frozen / "summary.json").read_text()).keys()
     assert lines(again.folder)[-1].keys() >= lines(frozen)[-1].keys()
@@ -35,7 +35,7 @@ def test_its_settings_repeat_it_and_no_field_has_gone(frozen, tmp_path):
 
 def test_its_checkpoint_and_client_state_resume(frozen, tmp_path):
     copy = shutil.copytree(frozen, tmp_path / "copy")
-    fedlabelnoise.resume(copy, rounds=3, progress=False)
+    fedlabelnoise.resume(copy, rounds=3, progress=False, report=False)
     unbroken = fedlabelnoise.run(copy / "config.yaml", out=tmp_path / "new", progress=False).folder
     assert distance(weights(copy), weights(unbroken)) < 1e-4
     assert lines(copy)[0] == lines(frozen)[0]

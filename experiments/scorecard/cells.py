@@ -2,7 +2,6 @@
 
 import csv
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -21,7 +20,7 @@ ROWS: dict[str, dict[str, Any]] = yaml.safe_load((HERE / "rows.yaml").read_text(
 TRUTH = "true-labels"
 DENOISER = "denoiser"
 """For the ablation, `denoiser.a=1` sets a field that is no option, and `denoiser=none` all."""
-FIGURES = ("accuracy", "f1_wrong", "flagged", "flagged_of_rarest", "rate_error", "seconds")
+FIGURES = ("accuracy", "f1_wrong", "flagged", "flagged_of_rarest", "rate_error")
 
 
 class Cell(NamedTuple):
@@ -35,7 +34,8 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
     row, (method, *words) = ROWS[cell.row], cell.contender.split()
     options = [word for word in words if word != TRUTH and not word.startswith(DENOISER)]
     keys = yaml.safe_load((HERE.parent / row["file"]).read_text()) if "file" in row else {}
-    keys |= {"engine": "inline", "hosts": 1, "threads": 1} | row.get("keys", {}) | extra
+    keys |= {"engine": "inline", "hosts": 1, "threads": 1, "report": False}
+    keys |= row.get("keys", {}) | extra
     options += [f"forget={row.get('forget', 0)}"] if row.keys() & {"forget", "clean"} else []
     keys |= {"method": method, "options": ",".join(options)}
     keys |= {"seed": cell.seed, "data-dir": folders.find(row["data"]) if "data" in row else None}
@@ -53,13 +53,12 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
         for word in words:
             if word.startswith(DENOISER):
                 experiment = replace(experiment, recipe=_ablated(experiment.recipe, word))
-        started = time.process_time()
         try:
             inline.execute(experiment, lambda line: None)
         except RunError as error:
             print(f"{cell} failed: {error}")
             return {}
-        return _figures(folder.read_summary()) | {"seconds": time.process_time() - started}
+        return _figures(folder.read_summary())
 
 
 def _same_budget(keys: dict[str, Any]) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def write_sheet(path: Path, federation: Federation, client: int, verdict: Verdic
     samples = [
         {
             "id": id,
-            "jpeg": _thumbnail(train.picture(int(rows[index]))),
+            "jpeg": thumbnail(train.picture(int(rows[index]))),
             "given": names[federation.given[rows[index]]],
             "suggested": names[suggested],
             "score": verdict.score[index],
@@ -68,7 +68,8 @@ def write_sheet(path: Path, federation: Federation, client: int, verdict: Verdic
     write_atomically(path, page.encode())
 
 
-def _thumbnail(image: Any) -> str:
+def thumbnail(image: Any) -> str:
+    """Give a small JPEG, in base64."""
     image.thumbnail((_SIDE, _SIDE))
     image.save(content := io.BytesIO(), "JPEG", quality=90)
     return base64.b64encode(content.getvalue()).decode()

@@ -46,6 +46,14 @@ class RunFolder:
         return self.path / "model.safetensors"
 
     @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def details(self) -> Path:
+        return self.path / "details.json"
+
+    @property
     def labels(self) -> Path:
         return self.path / "labels"
 
@@ -104,12 +112,9 @@ class RunFolder:
     def check_free(self) -> None:
         """Refuse a folder in which a run would replace anything."""
         ours = (self.config, self.rounds, self.summary, self.model, self.labels, self.peers)
+        more = (self.report, self.details, self.sheets, self.state, self.checkpoint.parent)
         try:
-            taken = [
-                path
-                for path in (*ours, self.sheets, self.state, self.checkpoint.parent, self.error)
-                if path.exists()
-            ]
+            taken = [path for path in (*ours, *more, self.error) if path.exists()]
             nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
         except OSError as error:
             raise self._unusable(error) from None
@@ -182,14 +187,14 @@ def _as_yaml(config: RunConfig) -> bytes:
     return yaml.safe_dump(stored_keys(config), sort_keys=False, allow_unicode=True).encode()
 
 
-def short_name(config: RunConfig) -> str:
-    """Give the method's name, without the path of its file."""
-    return config.method.rpartition(":")[2]
+def short_name(method: str) -> str:
+    """Leave out the path of the method's file."""
+    return method.rpartition(":")[2]
 
 
 def choose(config: RunConfig) -> Path:
     """Return the free folder that `out` names or, if it is unset, a new one under `runs/`."""
-    name = f"{datetime.now():%Y%m%d-%H%M%S}-{short_name(config)}-{secrets.token_hex(2)}"
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{short_name(config.method)}-{secrets.token_hex(2)}"
     path = Path(config.out) if config.out else Path("runs", name).resolve()
     RunFolder(path).check_free()
     return path

@@ -114,5 +114,7 @@ def describe_result(summary: Mapping[str, Any], folder: Path) -> str:
     rows["Label lists"] = f"{lists}, most suspect first"
     if (sheets := RunFolder(folder).sheets).exists():
         rows["Pictures"] = str(sheets)
+    if (report := RunFolder(folder).report).exists():
+        rows["Report"] = str(report)
     rows["Run folder"] = str(folder)
     return "\n".join(f"{name:<14} {value}" for name, value in rows.items())

@@ -14,6 +14,7 @@ from fedlabelnoise.evaluation import votes
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import Line, RunFolder
+from fedlabelnoise.runs.reporting import write_own
 from fedlabelnoise.runs.scoring import Scores
 from fedlabelnoise.runs.summary import Ending, summarise
 from fedlabelnoise.strategies.coordinator import Outcome
@@ -127,7 +128,9 @@ class Record:
             failures=self._failures + sum(update.error is not None for update in outcome.updates),
             seconds=time.perf_counter() - self._started,
         )
-        self._folder.write_summary(summarise(self._experiment, self._folder.read_rounds(), ending))
+        summary = summarise(self._experiment, self._folder.read_rounds(), ending)
+        write_own(self._experiment, self._folder, summary)
+        self._folder.write_summary(summary)
 
     def _count_releases(self, scores: Mapping[int, Scores]) -> None:
         """Take a site's own count where it is higher, as it is after repeated rounds."""

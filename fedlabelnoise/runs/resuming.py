@@ -15,7 +15,15 @@ from fedlabelnoise.runs.label_lists import LabelList
 MACHINE_KEYS = ("engine", "hosts", "threads", "gpus", "device", "ray-address", "round-timeout")
 TRAINER_KEYS = ("trainer", "cohort-size", "precision")
 PLACE_KEYS = ("data-dir", "schema", "reviewed-labels", "cache-dir", "weights-dir")
-CHANGEABLE = ("rounds", *PLACE_KEYS, *MACHINE_KEYS, *TRAINER_KEYS, "min-replies", "round-retries")
+CHANGEABLE = (
+    "rounds",
+    *PLACE_KEYS,
+    *MACHINE_KEYS,
+    *TRAINER_KEYS,
+    "min-replies",
+    "round-retries",
+    "report",
+)
 
 
 def last_checkpoint(folder: RunFolder) -> Snapshot | None:
@@ -66,8 +74,8 @@ def rewind(folder: RunFolder, config: RunConfig) -> Snapshot | None:
     saved = last_checkpoint(folder)
     remove_partial_writes(folder.path)
     folder.replace_config(config)
-    folder.summary.unlink(missing_ok=True)
-    folder.error.unlink(missing_ok=True)
+    for ending in (folder.summary, folder.report, folder.error):
+        ending.unlink(missing_ok=True)
     if saved and folder.rounds.exists():
         os.truncate(folder.rounds, saved["record"]["written"])
     return saved

@@ -36,7 +36,9 @@ class Outcome:
 
 def portable(keys: Keys) -> Keys:
     """Spell the keys so that they mean the same in any process. Defaults stay unset."""
-    keys = {"hosts": 1, "threads": 1} | keys | {"engine": "inline", "ray-address": None}
+    keys = (
+        {"hosts": 1, "threads": 1} | keys | {"engine": "inline", "ray-address": "", "report": False}
+    )
     resolved = resolve(keys).as_keys()
     return {key: resolved[key] for key in parse(keys).model_dump(by_alias=True, exclude_unset=True)}
 
@@ -46,7 +48,7 @@ def run_cell(keys: Keys, root: str) -> Outcome:
     name = ""
     try:
         experiment = prepare(keys)
-        name = f"{CELLS}/{file_name(short_name(experiment.config))}-{_identity(experiment)}"
+        name = f"{CELLS}/{file_name(short_name(experiment.config.method))}-{_identity(experiment)}"
         folder = RunFolder(Path(root, name))
         if folder.summary.exists():
             return Outcome("done", name, reused=True)

@@ -12,6 +12,7 @@ from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.sweeps import pool, tables
 from fedlabelnoise.sweeps.cell import CELLS, Outcome, portable, run_cell
 from fedlabelnoise.sweeps.grid import Cell
+from fedlabelnoise.sweeps.report import write_report
 
 
 def run_sweep(
@@ -19,7 +20,8 @@ def run_sweep(
 ) -> list[tables.Result]:
     """With one job and no cluster the cells run in this process, without Ray."""
     root, outcomes = root.expanduser().resolve(), dict[int, Outcome]()
-    if not (root / CELLS).is_dir() and any((root / name).exists() for name in tables.FILES):
+    ours = [RunFolder(root).report, *(root / name for name in tables.FILES)]
+    if not (root / CELLS).is_dir() and any(map(Path.exists, ours)):
         raise InputError(f"{root} holds files that a sweep would replace. Choose another --out.")
 
     def finish(places: list[int], outcome: Outcome) -> None:
@@ -47,4 +49,6 @@ def run_sweep(
                 finish(own, run_cell(keys, str(root)))
         results = [tables.Result.of(c.values, outcomes[i], root) for i, c in enumerate(cells)]
         tables.write(root, results)
+        if machine.report:
+            write_report([root], RunFolder(root).report)
     return results

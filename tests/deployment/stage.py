@@ -25,6 +25,7 @@ columns:
   ward: {type: category, values: [east, west]}
 """
 KEYS = {"rounds": 4, "warmup-rounds": 1, "batch-size": 8, "lr": 0.05, "method": "fedknn"}
+KEYS |= {"report": False}
 
 
 def write_sites(root, names=SITES):

@@ -75,7 +75,9 @@ def test_every_server_rule_learns_with_every_denoiser(run, method):
 
 def test_the_default_job_beats_plain_averaging(tmp_path):
     plain, filtered = (
-        fedlabelnoise.run(method=m, engine="inline", out=tmp_path / m, progress=False).summary
+        fedlabelnoise.run(
+            method=m, engine="inline", report=False, out=tmp_path / m, progress=False
+        ).summary
         for m in ("fedavg", "consensus")
     )
     assert filtered["accuracy_last_10"] > plain["accuracy_last_10"] + 0.01

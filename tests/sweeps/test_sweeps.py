@@ -145,3 +145,11 @@ def test_on_ray_a_killed_worker_fails_one_cell_and_nothing_is_left(sweep):
     rows = read_csv(Path("out/results.csv"))
     assert [row["status"] for row in rows] == ["failed", "done", "done"]
     assert products(Path("out", rows[2]["folder"])) == products(Path("here", rows[2]["folder"]))
+
+
+def test_the_example_runs_and_is_reported(cli):
+    shutil.copytree(EXAMPLE.parent, "examples")
+    words = ["--reduced", "--jobs", 1, "--set", "labels=pairflip 0.3", "--set", "train-samples=300"]
+    assert cli("sweep", "examples/sweep.yaml", "--out", "out", *words).exit_code == 0
+    assert "unlikely.py:unlikely, pairflip 0.3" in Path("out/report.html").read_text()
+    assert not list(Path("out/cells").rglob("report.html"))

@@ -1,0 +1,15 @@
+# The F1 of each client's flags, when all clients train in every round.
+base:
+  dataset: cifar10
+  partition: classes
+  noise-rate: 0.5
+  clients: 100
+  fraction: 1
+  rounds: 200
+  local-epochs: 5
+  batch-size: 32
+  lr: 0.01
+grid:
+  method: [pcores, pknn, fedcores, fedtwin-cores, fedknn, fedtwin-knn, fedknn-pretrain]
+reduced:
+  base: {model: resnet18.a1_in1k, augment: none, rounds: 12, local-epochs: 1}

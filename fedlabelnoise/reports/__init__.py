@@ -1,0 +1,1 @@
+"""Figures and pages, from what run folders hold."""

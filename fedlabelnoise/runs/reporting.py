@@ -1,0 +1,61 @@
+"""Between run folders and reports: write a run's own, and read finished runs back."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.files import write_atomically
+from fedlabelnoise.reports.content import FORMAT, Details, Finished, Groups
+from fedlabelnoise.reports.page import write_page
+from fedlabelnoise.runs.details import gather
+from fedlabelnoise.runs.experiment import Experiment
+from fedlabelnoise.runs.folder import Line, RunFolder, short_name
+from fedlabelnoise.runs.key_files import read_yaml
+from fedlabelnoise.runs.progress import heading
+from fedlabelnoise.runs.resuming import MACHINE_KEYS, TRAINER_KEYS
+
+_DETAILS = TypeAdapter(Details)
+
+
+def write_own(experiment: Experiment, folder: RunFolder, summary: Mapping[str, Any]) -> None:
+    details = None if experiment.config.sites else gather(experiment, folder, summary["per_client"])
+    if details:
+        write_atomically(folder.details, _DETAILS.dump_json(details))
+    if experiment.config.report:
+        run = Finished(summary, _accuracy(folder.read_rounds()), details)
+        write_page(
+            folder.report, heading(experiment), {short_name(experiment.config.method): [run]}
+        )
+
+
+def read_finished(folder: RunFolder) -> Finished:
+    if not (folder.summary.is_file() and folder.rounds.is_file()):
+        raise InputError(f"{folder.path} holds neither a finished run nor a sweep.")
+    try:
+        stored = folder.details.exists()
+        details = _DETAILS.validate_json(folder.details.read_bytes()) if stored else None
+        run = Finished(folder.read_summary(), _accuracy(folder.read_rounds()), details)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the run in {folder.path}: {error}") from None
+    if details and details.format > FORMAT:
+        raise InputError(f"{folder.path} was written by a newer fedlabelnoise. Upgrade to read it.")
+    return run
+
+
+def grouped(folders: Sequence[RunFolder]) -> Groups:
+    """Title each run by its method, and by the keys that tell it from others of that method."""
+    runs = [read_finished(folder) for folder in folders]
+    configs = [read_yaml(folder.config) for folder in folders]
+    shared = [key for key in configs[0] if key not in ("seed", *MACHINE_KEYS, *TRAINER_KEYS)]
+    varying = [key for key in shared if len({str(config.get(key)) for config in configs}) > 1]
+    groups: dict[str, list[Finished]] = {}
+    for run, config in zip(runs, configs, strict=True):
+        others = (f"{key}={config.get(key)}" for key in varying if key != "method")
+        groups.setdefault(" ".join([config["method"], *others]), []).append(run)
+    return groups
+
+
+def _accuracy(lines: Iterable[Line]) -> dict[int, float]:
+    return {line["round"]: line["accuracy"] for line in lines if line.get("accuracy") is not None}
