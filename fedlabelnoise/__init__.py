@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from fedlabelnoise.config import RunConfig
     from fedlabelnoise.denoisers.base import Evidence, Verdict
     from fedlabelnoise.denoisers.conformance import check_denoiser
+    from fedlabelnoise.denoisers.standalone import denoise
+    from fedlabelnoise.engines.flower.clean_count import CleanCountFedAvg
     from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
     from fedlabelnoise.evaluation.bounds import (
         confusion_error_bound,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "BatchLoss",
+    "CleanCountFedAvg",
     "Client",
     "Criterion",
     "Evidence",
@@ -49,6 +52,7 @@ __all__ = [
     "Verdict",
     "check_denoiser",
     "confusion_error_bound",
+    "denoise",
     "generalization_bound",
     "predict",
     "resume",
@@ -63,11 +67,13 @@ _MODULES = (
     "evaluation.bounds",
     "denoisers.base",
     "denoisers.conformance",
+    "denoisers.standalone",
     "strategies.planners",
     "config",
     "clients.losses",
     "strategies.recipe",
     "api",
+    "engines.flower.clean_count",
 )
 
 

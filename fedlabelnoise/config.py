@@ -121,6 +121,9 @@ class RunConfig(BaseModel):
     partition: Literal["iid", "dirichlet", "classes", "overlapping"] = _key(
         "iid", "How samples are dealt out."
     )
+    partitioner: str = _key(
+        "", "Your `file.py:function` that gives a flwr-datasets partitioner, used instead."
+    )
     alpha: float = _key(1.5, "Dirichlet concentration; smaller is more skewed.", ge=1e-3, le=1e6)
     classes_per_client: int = _key(5, "Classes a client holds under `partition=classes`.", ge=1)
     samples_per_client: int = _key(
@@ -278,6 +281,7 @@ class RunConfig(BaseModel):
         le=1e7,
     )
     report: bool = _key(True, "Write `report.html`, which takes a few seconds.")
+    tensorboard: bool = _key(False, "Also log each round to `tensorboard/` in the run folder.")
     resume: bool = _key(False, "Go on with the run in `out`, as `fedlabelnoise resume` does.")
     out: str = _key("", "The run folder.", auto="a new folder under `runs/`")
 

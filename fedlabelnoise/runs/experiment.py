@@ -158,6 +158,8 @@ def prepare(given: Mapping[str, Any]) -> Experiment:
     config = settings.resolve(given)
     if config.dp_noise and not find_spec("dp_accounting"):
         raise InputError("dp-noise needs an accountant: `pip install dp-accounting`.")
+    if config.tensorboard and not find_spec("tensorboardX"):
+        raise InputError("tensorboard=true needs `pip install tensorboardX`.")
     out = Path(config.out) if config.resume else folder.choose(config)
     dataset = load_dataset(config)
     if config.dataset == "files":

@@ -11,6 +11,7 @@ from fedlabelnoise.arrays import Ints, digest
 from fedlabelnoise.config import MAX_CLIENTS, RunConfig
 from fedlabelnoise.data import catalog, limits, own
 from fedlabelnoise.data.partition import Overlapping, rows_by_client
+from fedlabelnoise.data.partitioner import partitioned
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.data.types import Dataset, Partition, Samples, Selection
@@ -45,6 +46,8 @@ def load_dataset(config: RunConfig, schema: Schema | None = None) -> Dataset:
         dataset = replace(dataset, train=dataset.train.first(count))
     if config.validation:
         dataset = _held_out(dataset, config.validation)
+    if config.partitioner:
+        return partitioned(dataset, config)
     if (owners := dataset.train.owners) is not None:
         present, owners = np.unique(owners, return_inverse=True)
         limits.check(len(present), MAX_CLIENTS, "clients", "The client column")

@@ -54,6 +54,10 @@ class RunFolder:
         return self.path / "details.json"
 
     @property
+    def board(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
     def labels(self) -> Path:
         return self.path / "labels"
 

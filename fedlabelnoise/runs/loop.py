@@ -12,7 +12,7 @@ Every engine drives the same loop:
 
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.files import read_model
 from fedlabelnoise.overlay.mailbox import Mailboxes
 from fedlabelnoise.runs import checkpoint, cohorts, resuming
+from fedlabelnoise.runs.board import Board
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import Line, RunFolder, stored_keys
 from fedlabelnoise.runs.record import Record
@@ -55,7 +56,8 @@ class Run:
         """The rounds that are left, and then the closing pass."""
         device = self.config.device if torch.cuda.is_available() else "cpu"
         self._examiner = Examiner(experiment.federation, experiment.network_on(device))
-        self._record = Record(experiment, self.folder, on_round)
+        self._record = Record(experiment, self.folder, self._announce)
+        self._listeners = [on_round]
         self._skips, self._last_skip, self._has_trained = 0, "", False
         self._lock = ExitStack()
         self._behind: tuple[int, Snapshot] | None = None
@@ -71,6 +73,11 @@ class Run:
             if (schema := self.experiment.task.schema) and not self.folder.schema.exists():
                 write_atomically(self.folder.schema, as_yaml(schema))
             self._checkpoint(self.exchanges.start - 1, self.coordinator.snapshot())
+            if self.config.tensorboard:
+                board = Board(
+                    self.folder.board, range(self.exchanges.start, self.exchanges.stop - 1)
+                )
+                self._listeners.append(stack.enter_context(closing(board)).add)
             self._lock = stack.pop_all()
         return self
 
@@ -141,6 +148,10 @@ class Run:
             name = posted_name(update.client, plan.round)
             self.mailboxes.post(name, safetensors.numpy.save(model))
         return replace(update, models={})
+
+    def _announce(self, line: Line) -> None:
+        for listener in self._listeners:
+            listener(line)
 
     def _checkpoint(self, round: int, coordinator: Snapshot) -> None:
         """Commit a round. The files that the last checkpoint needs stay until this one is whole.

@@ -23,6 +23,7 @@ CHANGEABLE = (
     "min-replies",
     "round-retries",
     "report",
+    "tensorboard",
 )
 
 

@@ -20,7 +20,14 @@ GOSSIP_PEERS = 10
 MAX_SITES = 1_000
 _PATH_KEYS = ("data-dir", "out", "schema", "reviewed-labels", "cache-dir", "weights-dir")
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
-_SIMULATED = ("timing", "offline-rate", "message-loss", "noise-rate", "train-samples")
+_SIMULATED = (
+    "timing",
+    "offline-rate",
+    "message-loss",
+    "noise-rate",
+    "train-samples",
+    "partitioner",
+)
 _EACH_SITES_OWN = ("data-dir", "reviewed-labels")
 
 
@@ -39,6 +46,8 @@ def resolve(settings: Mapping[str, Any]) -> RunConfig:
     given["method"] = method if is_function(method) else registry.canonical(method)
     if "model" in given:
         given["model"] = _model(first.model)
+    if first.partitioner:
+        given["partitioner"] = _function(first.partitioner)
     if "topology" in given:
         name = first.topology.lower()
         given["topology"] = name if name in topology.NAMES else _absolute(first.topology, True)

@@ -30,7 +30,7 @@ from fedlabelnoise.user_code import is_function, source_file
 
 logger = logging.getLogger(__name__)
 
-_NOT_FROM_THE_SERVER = (*PATH_KEYS, "schema", "device", "threads", "gpus", "resume")
+_NOT_FROM_THE_SERVER = (*PATH_KEYS, "schema", "partitioner", "device", "threads", "gpus", "resume")
 
 
 class RefusalError(FedLabelNoiseError):
