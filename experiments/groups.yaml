@@ -1,9 +1,4 @@
 # The tables of docs/results.md, for measure.py. A cell's keys override the group's file.
-headline:
-  file: quick-feddual.yaml
-  figures: accuracy_last_10 f1_wrong round_seconds gb gb_rss
-  cells: [method=fedavg, method=fedknn]
-
 feddual:
   file: quick-feddual.yaml
   figures: accuracy_last_10 f1_wrong f1_clean label_accuracy
@@ -63,3 +58,9 @@ large:
   file: large-table.yaml
   figures: f1_wrong round_seconds gb
   cells: [method=fedknn]
+
+cost:
+  file: quick-feddual.yaml
+  keys: local-epochs=5 rounds=8 warmup-rounds=0 eval-every=0
+  figures: round_seconds
+  cells: [method=fedavg, method=consensus]
