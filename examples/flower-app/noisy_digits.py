@@ -12,7 +12,8 @@ from fedlabelnoise import CleanCountFedAvg, denoise  # added
 ROUNDS, WARMUP, TRAINING = 15, 4, 1400
 PIXELS, DIGITS = map(torch.tensor, load_digits(return_X_y=True))
 PIXELS = (PIXELS.float() - 5) / 6
-client, server = ClientApp(), ServerApp()
+client = ClientApp()
+server = ServerApp()
 
 
 def network(arrays=None):

@@ -1,5 +1,6 @@
 """Real runs on Flower's simulation engine. Each start is slow, so each checks several things."""
 
+import json
 import os
 import re
 import signal
@@ -65,9 +66,9 @@ def test_gossip_resumed_over_ray_equals_inline_with_hosts_spread_over_declared_g
 
 
 def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
-    keys = SMALL | {"method": "unlikely", "options": "threshold=0.1"}
+    keys = SMALL | {"method": "unlikely", "options": "threshold=0.1", "report": True}
     typed = keys | {"engine": "flower", "out": str(tmp_path / "bare")}
-    run_config = " ".join(f"{key.replace('_', '-')}={value!r}" for key, value in typed.items())
+    run_config = " ".join(f"{k.replace('_', '-')}={json.dumps(v)}" for k, v in typed.items())
     submit = [quiet.submit[0], "run", ".", "--stream", "--run-config", run_config]
     with watch(quiet.superlink, env=quiet.environment, cwd=tmp_path) as superlink:
         superlink.wait(until=lambda: listens(quiet.port))
@@ -75,6 +76,20 @@ def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
     assert products(tmp_path / "bare") == products(run(**keys, cohort_size=2).folder)
     rows = label_rows(tmp_path / "bare", 0)
     assert [row["flagged"] == "1" for row in rows] == [float(row["score"]) > 0.9 for row in rows]
+    assert (tmp_path / "bare/report.html").exists()
+
+
+def test_the_example_of_a_users_own_app_learns_under_flwr_run(quiet, tmp_path):
+    submit = [quiet.submit[0], "run", "examples/flower-app", "--stream", "--federation-config"]
+    submit += ["num-supernodes=2 client-resources-num-cpus=1 init-args-num-cpus=1"]
+    with watch(quiet.superlink, env=quiet.environment, cwd=tmp_path) as superlink:
+        superlink.wait(until=lambda: listens(quiet.port))
+        shown = subprocess.check_output(
+            submit, env=quiet.environment, cwd=ROOT, timeout=PATIENCE, text=True
+        )
+    scores = re.findall(r"MetricRecord: \{'accuracy': ([\d.]+)", shown)
+    assert len(scores) == 15, shown
+    assert float(scores[-1]) > 0.5  # the app is unseeded, and chance is 0.1
 
 
 def test_a_run_joins_a_cluster_of_two_ray_nodes(run, quiet, monkeypatch):

@@ -147,6 +147,23 @@ def test_on_ray_a_killed_worker_fails_one_cell_and_nothing_is_left(sweep):
     assert products(Path("out", rows[2]["folder"])) == products(Path("here", rows[2]["folder"]))
 
 
+@pytest.mark.flower
+def test_a_sweep_killed_on_ray_ends_with_the_same_table_and_repeats_no_cell(sweep):
+    def finished():
+        return {path: path.stat().st_mtime_ns for path in Path("out").rglob("summary.json")}
+
+    sections = {"base": BASE | {"rounds": 60}, "grid": GRID | {"seed": [0, 1, 2]}}
+    sweep(out="whole", **sections)
+    words = ["sweep", "sweep.yaml", "--out", "out", "--jobs", "2"]
+    with watch([sys.executable, "-m", "fedlabelnoise", *words]) as command:
+        assert command.wait(until=finished) is None
+    before = finished()  # leaving the block has sent SIGKILL to every process
+    assert 0 < len(before) < 6
+    assert sweep(**sections).exit_code == 0
+    assert before.items() <= finished().items()
+    assert Path("out/table.md").read_text() == Path("whole/table.md").read_text()
+
+
 def test_the_example_runs_and_is_reported(cli):
     shutil.copytree(EXAMPLE.parent, "examples")
     words = ["--reduced", "--jobs", 1, "--set", "labels=pairflip 0.3", "--set", "train-samples=300"]
