@@ -12,7 +12,7 @@ test: setup ## All tests but the slow ones
 	$(PYTEST)
 
 test-quick: setup ## The tests that start neither Flower nor Ray
-	$(PYTEST) -m "not flower"
+	OMP_NUM_THREADS=1 $(PYTEST) -m "not flower"
 
 test-slow: setup ## Deployments in which machines are killed and restarted
 	$(PYTEST) -m slow

@@ -79,9 +79,8 @@ def test_bad_input_gets_one_message_and_status_2_before_flower(
     "keys", [{"rounds": 1}, *({"method": m} for m in registry._BUILT_IN if "pretrain" not in m)]
 )
 def test_a_diverging_run_exits_with_status_1(cli, tmp_path, keys):
-    result = cli(
-        "run", *assignments({"engine": "inline", "lr": 1000, "clients": 2} | keys), "--out", "run"
-    )
+    small = {"engine": "inline", "clients": 2, "train-samples": 400, "threads": 1, "hosts": 1}
+    result = cli("run", *assignments(small | {"lr": 1000, "report": False} | keys), "--out", "run")
     assert result.exit_code == 1
     assert "skipped in a row" in result.stderr
     assert "try a lower lr" in (tmp_path / "run/error.txt").read_text()

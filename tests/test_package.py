@@ -25,7 +25,13 @@ def test_every_public_name_imports_and_no_other():
 
 
 def test_the_inline_engine_needs_neither_flower_nor_ray(tmp_path):
-    keys = {"method": "dflmv", "engine": "inline", "rounds": 2, "out": str(tmp_path)}
+    keys = {
+        "method": "dflmv",
+        "engine": "inline",
+        "rounds": 2,
+        "train_samples": 300,
+        "out": str(tmp_path),
+    }
     python_without(["flwr", "ray"], f"import fedlabelnoise; fedlabelnoise.run(**{keys!r})")
     assert (tmp_path / "summary.json").exists()
 

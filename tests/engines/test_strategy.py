@@ -60,7 +60,7 @@ def strategy(tmp_path, monkeypatch):
 def test_any_number_of_hosts_gives_the_inline_engines_result(strategy, run, method):
     """flower#3328"""
     keys = {"method": method, "partition": "dirichlet", "correction_round": 2}
-    keys |= {"clients": 6, "trainer": "batched", "cohort_size": 2}
+    keys |= {"clients": 6, "trainer": "batched", "cohort_size": 2, "train_samples": 400}
     expected = run(**keys)
     for hosts in (1, 3):
         ours, result = strategy(hosts, **keys)
