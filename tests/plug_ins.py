@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -85,8 +87,19 @@ class Watchful(VoteOnce):
         return super().review(turn, updates, state)
 
 
+def meet_the_other_workers(config):
+    """Hold a Ray worker until `hosts` have come. Flower would give a quick one all the work."""
+    if "ClientAppActor" in " ".join(psutil.Process().cmdline()):
+        place, deadline = Path(config.out).parent, time.monotonic() + 120
+        (place / f"{os.getpid()}.worker").touch()
+        while len([*place.glob("*.worker")]) < config.hosts:
+            assert time.monotonic() < deadline, "the hosts do not work side by side"
+            time.sleep(0.1)
+
+
 def watched(config):
-    """DFLMV, with a check inside the ServerApp."""
+    """DFLMV, with a check inside the ServerApp, on as many workers as there are hosts."""
+    meet_the_other_workers(config)
     return replace(registry.find("dflmv")(config), planner=Watchful(round=config.correction_round))
 
 

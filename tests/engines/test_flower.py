@@ -55,14 +55,14 @@ def test_gossip_resumed_over_ray_equals_inline_with_hosts_spread_over_declared_g
     run, monkeypatch
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
-    keys = GOSSIP | {"correction_round": 2}
+    # With every peer in every round, all three hosts have work.
+    keys = GOSSIP | {"correction_round": 2, "timing": "sync", "offline_rate": 0}
     folder = run(**keys | {"rounds": 2}).folder
     fedlabelnoise.resume(folder, rounds=6, engine="flower", hosts=3, gpus=2)
     assert products(folder) == products(run(**keys).folder)
     log = (folder / "engine.log").read_text()
     placed = dict(re.findall(r"Host in process (\d+) .* GPUs assigned: (\w+)", log))
-    # One worker can answer for two hosts, so the third may never get a message.
-    assert sorted(placed.values()) in (["0", "1"], ["0", "0", "1"], ["0", "1", "1"])
+    assert sorted(placed.values()) in (["0", "0", "1"], ["0", "1", "1"])
 
 
 def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
