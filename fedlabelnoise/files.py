@@ -1,8 +1,11 @@
 """Name files safely, and write them so that a reader sees all of one or none of it."""
 
+import csv
 import hashlib
+import io
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,6 +34,18 @@ def write_atomically(path: Path, content: bytes) -> None:
         with suppress(OSError):
             partial.unlink()
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    content = csv_text(rows)
+    # Without the byte-order mark Excel garbles accents.
+    write_atomically(path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
 
 
 def remove_partial_writes(folder: Path) -> None:

@@ -19,7 +19,7 @@ def python_without(modules, code):
 
 def test_every_public_name_imports_and_no_other():
     for name in fedlabelnoise.__all__:
-        assert getattr(fedlabelnoise, name).__name__ in (name, "Callable")
+        assert getattr(fedlabelnoise, name).__name__ == {"Criterion": "Callable"}.get(name, name)
     with pytest.raises(AttributeError):
         fedlabelnoise.prepare  # noqa: B018
 

@@ -1,7 +1,6 @@
 """A client's label list: every sample, most suspect first, with a column for the user."""
 
 import csv
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from fedlabelnoise.arrays import Ints
 from fedlabelnoise.data.spelling import escape
 from fedlabelnoise.denoisers.base import Verdict
-from fedlabelnoise.files import write_atomically
+from fedlabelnoise.files import write_csv
 from fedlabelnoise.runs.federation import Federation
 from fedlabelnoise.runs.reviews import check_text, ids_of
 
@@ -33,11 +32,7 @@ class LabelList:
         """Write the list, unless that would replace one that the user has worked on."""
         if self.is_edited():
             raise FileExistsError(f"{self.path} has been reviewed, so it is left as it is")
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([self._header, *self._lines(verdict)])
-        content = text.getvalue()
-        # Without the byte-order mark Excel garbles accents.
-        write_atomically(self.path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
+        write_csv(self.path, [self._header, *self._lines(verdict)])
 
     def is_edited(self) -> bool:
         """Say whether it has a new `reviewed` entry, or is no longer in the form that we wrote."""

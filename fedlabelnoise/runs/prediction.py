@@ -1,9 +1,8 @@
 """Apply a finished run's model to new samples, read as its training samples were."""
 
-import csv
-import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from fedlabelnoise.data.schema import Images, Schema
 from fedlabelnoise.data.spelling import escape
 from fedlabelnoise.data.types import Rows, Task
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.files import write_atomically
+from fedlabelnoise.files import write_csv
 from fedlabelnoise.models.files import SavedModel, read_model
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.runs.backbones import Features
@@ -41,13 +40,11 @@ class Predictions:
     warnings: list[str]
 
     def write(self, path: Path) -> None:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(["id", "label", "confidence"])
-        for id, label, confidence in zip(self.ids, self.labels, self.confidences, strict=True):
-            writer.writerow([escape(id), escape(label), f"{confidence:.6f}"])
-        content = text.getvalue()
-        write_atomically(path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
+        rows = (
+            [escape(id), escape(label), f"{confidence:.6f}"]
+            for id, label, confidence in zip(self.ids, self.labels, self.confidences, strict=True)
+        )
+        write_csv(path, chain([["id", "label", "confidence"]], rows))
 
 
 def predict(folder: RunFolder, source: Path, keys: Mapping[str, Any]) -> Predictions:

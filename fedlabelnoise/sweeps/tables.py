@@ -1,7 +1,5 @@
 """A sweep's results: a row a cell, and means over the seeds as CSV, Markdown and LaTeX."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +8,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from fedlabelnoise.data.spelling import escape
-from fedlabelnoise.files import write_atomically
+from fedlabelnoise.files import csv_text, write_atomically
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.sweeps.cell import Outcome
 from fedlabelnoise.sweeps.grid import RESERVED
@@ -68,7 +66,7 @@ class Spread(NamedTuple):
 
 
 def write(root: Path, results: Sequence[Result]) -> None:
-    axes = [*results[0].values]
+    axes, tables = [*results[0].values], pivots(results)
     cells = [
         [*r.values.values(), r.outcome.status, r.outcome.folder, r.outcome.error]
         + [r.figures.get(name) for name in FIGURES]
@@ -82,8 +80,8 @@ def write(root: Path, results: Sequence[Result]) -> None:
     contents = (
         _csv([[*axes, *RESERVED, *FIGURES], *cells]),
         _csv([[*(axis for axis in axes if axis != "seed"), "figure", *Spread._fields], *means]),
-        "\n".join(map(as_markdown, pivots(results))),
-        "\n".join(map(_as_latex, pivots(results))),
+        "\n".join(map(as_markdown, tables)),
+        "\n".join(map(_as_latex, tables)),
     )
     for name, content in zip(FILES, contents, strict=True):
         write_atomically(root / name, content.encode())
@@ -133,7 +131,5 @@ def _over_seeds(results: Iterable[Result]) -> dict[tuple[str, ...], list[Result]
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
     safe = ([escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(safe)
-    return text.getvalue()
+    return csv_text(safe)

@@ -6,17 +6,12 @@ import numpy as np
 import pytest
 import torch
 from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
-from flwr.supercore.task_identity import TaskIdentity
 
 from fedlabelnoise import CleanCountFedAvg, InputError, denoise
 from fedlabelnoise.engines.resources import using_threads
 from tests.support import EXAMPLE
 
-
-@pytest.fixture(autouse=True)
-def identity(monkeypatch):
-    for name in ("_task_id", "_run_id", "_node_id"):
-        monkeypatch.setattr(TaskIdentity, name, 1)
+pytestmark = pytest.mark.usefixtures("identity")
 
 
 class Grid:

@@ -7,7 +7,6 @@ import pytest
 import torch
 from flwr.app import ArrayRecord, ConfigRecord, Context, Error, Message, MetricRecord, RecordDict
 from flwr.serverapp import strategy as flower
-from flwr.supercore.task_identity import TaskIdentity
 
 from fedlabelnoise import RunError, client_app
 from fedlabelnoise.engines.flower import exchange, records
@@ -39,10 +38,7 @@ class DirectGrid:
 
 
 @pytest.fixture
-def strategy(tmp_path, monkeypatch):
-    for name in ("_task_id", "_run_id", "_node_id"):
-        monkeypatch.setattr(TaskIdentity, name, 1)
-
+def strategy(tmp_path, monkeypatch, identity):
     def make(hosts=2, fingerprint=None, **keys):
         experiment = prepare(SMALL | {"out": tmp_path / uuid.uuid4().hex} | keys)
         mailbox = Mailbox() if experiment.topology else None
