@@ -204,6 +204,9 @@ class RunConfig(BaseModel):
     )
     eval_every: int = _key(1, "Rounds between evaluations; 0 for the last round only.", ge=0)
     eval_from: Round = _key(1, "Earlier rounds are not evaluated, but for the last.")
+    true_losses: bool = _key(
+        False, "In a simulation, record the loss of right and of wrong labels after local training."
+    )
 
     # Overlay
     topology: str = _key(

@@ -36,14 +36,9 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def csv_text(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
-
-
 def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    content = csv_text(rows)
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    content = text.getvalue()
     # Without the byte-order mark Excel garbles accents.
     write_atomically(path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
 

@@ -24,7 +24,7 @@ grid:
     asymmetric 0.3: {noise: asymmetric, noise-rate: 0.3}
     asymmetric 0.5: {noise: asymmetric, noise-rate: 0.5}
 reduced:
-  base: {model: mnist-cnn, rounds: 12, correction-round: 6, local-epochs: 1, batch-size: 50, eval-every: 0}
+  base: {model: mnist-cnn, train-samples: 20000, rounds: 12, correction-round: 6, local-epochs: 1, batch-size: 25, eval-every: 0}
   grid:
     data:
       MNIST: {dataset: mnist}

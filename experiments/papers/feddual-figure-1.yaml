@@ -1,7 +1,8 @@
-# Panel (a): FedAvg's accuracy under noise. Panel (b) needs losses by true label, which no run records.
+# FedAvg's accuracy under noise, and its loss on right and on wrong labels.
 base:
   dataset: cifar10
   method: fedavg
+  true-losses: true
   partition: classes
   clients: 100
   fraction: 0.1

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 FORMAT = 1
+CURVES = ("accuracy", "loss_right", "loss_wrong")
 Counts = list[list[int]]
 
 
@@ -40,8 +41,8 @@ class Details:
 @dataclass(frozen=True)
 class Finished:
     summary: Mapping[str, Any]
-    accuracy: Mapping[int, float]
-    """By round, where it was measured."""
+    curves: Mapping[str, Mapping[int, float]]
+    """Each of `CURVES`, by the rounds in which it was measured."""
     details: Details | None = None
 
 

@@ -19,6 +19,7 @@ from fedlabelnoise.reports.content import Counts, Details, Groups
 
 _NAMED_TICKS = 25
 _STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}
+_STYLE |= {"axes.spines.top": False, "axes.spines.right": False}
 _COLOURS = [colormaps["tab10"](number) for number in range(10)]
 
 
@@ -41,9 +42,12 @@ def draw(groups: Groups, details: Details | None, kind: str) -> list[Drawing]:
 
 def _compared(groups: Groups) -> Iterator[tuple[str, str, Figure]]:
     runs = [run for group in groups.values() for run in group]
-    if any(run.accuracy for run in runs):
+    if any(run.curves["accuracy"] for run in runs):
         bands = " Bands span the seeds." * (len(runs) > len(groups))
         yield "accuracy", f"Accuracy by round.{bands}", _accuracy(groups)
+    if any(run.curves["loss_right"] for run in runs):
+        losses, _ = _by_round(groups, ["loss_right", "loss_wrong"])
+        yield "losses", "The loss of right and of wrong labels, after local training.", losses
     if any(run.summary["recall_wrong"] for run in runs):
         yield "detection", "How well the flags find wrong labels.", _detection(groups)
         yield "f1-by-client", "The F1 of each client's flags.", _f1_by_client(groups)
@@ -63,22 +67,32 @@ def _single(details: Details) -> Iterator[tuple[str, str, Figure]]:
 
 
 def _accuracy(groups: Groups) -> Figure:
-    figure, axes = _blank(3.4 + 0.18 * len(groups))
-    lines, titles = [], []
+    figure, (axes,) = _by_round(groups, ["accuracy"])
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _by_round(groups: Groups, curves: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    """Draw each curve in a panel of its own, all to one scale."""
+    figure, _ = _blank(3.4 + 0.18 * len(groups), len(curves))
+    panels, legend = figure.axes, {}
     for (title, runs), (dash, colour) in zip(
         groups.items(), cycle(product(("-", "--", ":"), _COLOURS))
     ):
-        if rounds := sorted(set.intersection(*(set(run.accuracy) for run in runs))):
-            values = np.array([[run.accuracy[round] for round in rounds] for run in runs])
-            marker = "o" * (len(rounds) < 8)
-            lines += axes.plot(rounds, values.mean(0), ls=dash, color=colour, marker=marker)
-            axes.fill_between(rounds, values.min(0), values.max(0), color=colour, alpha=0.15, lw=0)
-            titles.append(_short(title, 80))
-    axes.set(xlabel="round", ylabel="accuracy")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(lines, titles, loc="outside lower left", frameon=False)
-    return figure
+        for axes, name in zip(panels, curves, strict=True):
+            if rounds := sorted(set.intersection(*(set(run.curves[name]) for run in runs))):
+                values = np.array([[run.curves[name][round] for round in rounds] for run in runs])
+                marker = "o" * (len(rounds) < 8)
+                (line,) = axes.plot(rounds, values.mean(0), ls=dash, color=colour, marker=marker)
+                low, high = values.min(0), values.max(0)
+                axes.fill_between(rounds, low, high, color=colour, alpha=0.15, lw=0)
+                legend[title] = line
+    for axes, name in zip(panels, curves, strict=True):
+        axes.set(xlabel="round", ylabel=name)
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    titles = [_short(title, 80) for title in legend]
+    figure.legend(legend.values(), titles, loc="outside lower left", frameon=False)
+    return figure, panels
 
 
 def _detection(groups: Groups) -> Figure:
@@ -139,11 +153,10 @@ def _by_group(groups: Groups) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _blank(height: float) -> tuple[Figure, Axes]:
+def _blank(height: float, panels: int = 1) -> tuple[Figure, Axes]:
     figure = Figure((5.8, height), layout="constrained")
-    axes = figure.add_subplot()
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+    figure.subplots(ncols=panels, sharey=True)
+    return figure, figure.axes[0]
 
 
 def _short(text: str, length: int) -> str:

@@ -182,6 +182,9 @@ class Host:
             before = self._examiner.accuracy(visit.unmerged) if self._is_peer else None
             after = self._examiner.accuracy(client.weights)
             scores = replace(scores, before_merge=before, after_merge=after)
+        if experiment.config.true_losses and update.models:
+            probs = client.outputs(update.models[GLOBAL]).probs
+            scores = replace(scores, losses=self._examiner.losses(who, verdict, probs))
         if experiment.privacy:
             update = experiment.privacy.protect(update, client.weights)
         if plan.closing:

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from fedlabelnoise.arrays import Snapshot, size_in_bytes
 from fedlabelnoise.clients.messages import Plan
-from fedlabelnoise.evaluation import votes
+from fedlabelnoise.evaluation import losses, votes
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import Line, RunFolder
@@ -88,6 +88,8 @@ class Record:
             "values": {names[u.client]: dict(u.values) for u in outcome.updates if u.values},
         }
         self._pending = line | {key: value for key, value in optional.items() if value}
+        if self._experiment.config.true_losses:
+            self._pending |= losses.pooled([own.losses for own in scores.values() if own.losses])
         if private:  # a reply that came too late has left its site all the same
             self._releases.update(names[client] for client in training)
             self._count_releases(scores)

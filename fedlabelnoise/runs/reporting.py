@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.files import write_atomically
-from fedlabelnoise.reports.content import FORMAT, Details, Finished, Groups
+from fedlabelnoise.reports.content import CURVES, FORMAT, Details, Finished, Groups
 from fedlabelnoise.reports.page import write_page
 from fedlabelnoise.runs.details import gather
 from fedlabelnoise.runs.experiment import Experiment
@@ -24,7 +24,7 @@ def write_own(experiment: Experiment, folder: RunFolder, summary: Mapping[str, A
     if details:
         write_atomically(folder.details, _DETAILS.dump_json(details))
     if experiment.config.report:
-        run = Finished(summary, _accuracy(folder.read_rounds()), details)
+        run = Finished(summary, _curves(folder.read_rounds()), details)
         write_page(
             folder.report, heading(experiment), {short_name(experiment.config.method): [run]}
         )
@@ -36,7 +36,7 @@ def read_finished(folder: RunFolder) -> Finished:
     try:
         stored = folder.details.exists()
         details = _DETAILS.validate_json(folder.details.read_bytes()) if stored else None
-        run = Finished(folder.read_summary(), _accuracy(folder.read_rounds()), details)
+        run = Finished(folder.read_summary(), _curves(folder.read_rounds()), details)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the run in {folder.path}: {error}") from None
     if details and details.format > FORMAT:
@@ -57,5 +57,10 @@ def grouped(folders: Sequence[RunFolder]) -> Groups:
     return groups
 
 
-def _accuracy(lines: Iterable[Line]) -> dict[int, float]:
-    return {line["round"]: line["accuracy"] for line in lines if line.get("accuracy") is not None}
+def _curves(lines: Iterable[Line]) -> dict[str, dict[int, float]]:
+    curves: dict[str, dict[int, float]] = {name: {} for name in CURVES}
+    for line in lines:
+        for name in CURVES:
+            if line.get(name) is not None:
+                curves[name][line["round"]] = line[name]
+    return curves

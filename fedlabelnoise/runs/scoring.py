@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fedlabelnoise.arrays import Weights
+from fedlabelnoise.arrays import Floats, Weights
 from fedlabelnoise.clients.messages import Update
 from fedlabelnoise.config import RunConfig
 from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.evaluation.detection import Detection
+from fedlabelnoise.evaluation.losses import LossScore
 from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
 from fedlabelnoise.evaluation.votes import VoteScore
 from fedlabelnoise.models.inputs import Inputs, standardised
@@ -25,6 +26,7 @@ class Scores:
     vote: VoteScore | None = None
     detection: Detection | None = None
     noise: NoiseEstimate | None = None
+    losses: LossScore | None = None
     releases: int = 0
     """Under privacy, the updates that a site has sent in this run, by its own log."""
 
@@ -74,6 +76,10 @@ class Examiner:
         given = self.federation.given[self.federation.rows[client]]
         true = self.federation.true_labels(client)
         return Detection.of(verdict, given, true, self.network.classes)
+
+    def losses(self, client: int, verdict: Verdict, probs: Floats) -> LossScore:
+        given = self.federation.given[self.federation.rows[client]]
+        return LossScore.of(probs, verdict, given, self.federation.true_labels(client))
 
     def vote(self, client: int, verdict: Verdict) -> VoteScore | None:
         if verdict.ballots is None or ((true := self.federation.true_labels(client)) < 0).any():

@@ -27,6 +27,7 @@ _SIMULATED = (
     "noise-rate",
     "train-samples",
     "partitioner",
+    "true-losses",
 )
 _EACH_SITES_OWN = ("data-dir", "reviewed-labels")
 

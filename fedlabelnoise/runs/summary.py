@@ -9,6 +9,7 @@ from operator import add
 from statistics import fmean
 from typing import Any
 
+from fedlabelnoise.evaluation import losses
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.evaluation.detection import Detection
 from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
@@ -17,7 +18,15 @@ from fedlabelnoise.runs.folder import FORMAT, Line
 from fedlabelnoise.runs.scoring import Scores
 from fedlabelnoise.version import __version__
 
-_USED = ("round", "clients", "accuracy", "accuracy_before_merge", "vote", "skipped")
+_USED = (
+    "round",
+    "clients",
+    "accuracy",
+    "accuracy_before_merge",
+    "vote",
+    "skipped",
+    *losses.FIGURES,
+)
 _NO_DETECTION = Detection(0, 0, 0, 0, 0, (0,), (0,))
 
 
@@ -71,6 +80,8 @@ def summarise(experiment: Experiment, rounds: Iterable[Line], ending: Ending) ->
     }
     if experiment.topology:
         summary["accuracy_before_merge"] = lines[-1]["accuracy_before_merge"]
+    if config.true_losses:
+        summary |= {figure: lines[-1][figure] for figure in losses.FIGURES}
     if privacy:
         summary |= {"epsilon": privacy.epsilon(ending.releases), "delta": privacy.delta}
     if config.sites:

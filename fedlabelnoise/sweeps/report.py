@@ -34,7 +34,7 @@ def write_report(folders: Sequence[Path], page: Path, figures: str | None = None
 def _cells(sweep: Path) -> list[tuple[str, Finished | str]]:
     """Give each cell's title, and its run or its error."""
     try:
-        with (sweep / "results.csv").open(encoding="utf-8", newline="") as file:
+        with (sweep / "results.csv").open(encoding="utf-8-sig", newline="") as file:
             heads, *rows = csv.reader(file)
         axes = [axis for axis in heads[: heads.index("status")] if axis != "seed"]
         cells = [dict(zip(heads, map(unescape, row), strict=True)) for row in rows]

@@ -8,7 +8,8 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from fedlabelnoise.data.spelling import escape
-from fedlabelnoise.files import csv_text, write_atomically
+from fedlabelnoise.evaluation import losses
+from fedlabelnoise.files import write_atomically, write_csv
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.sweeps.cell import Outcome
 from fedlabelnoise.sweeps.grid import RESERVED
@@ -19,6 +20,7 @@ SHOWN = ("accuracy", "accuracy_last_10", "accuracy_before_merge", "f1_wrong", "l
 FIGURES = (
     *SHOWN,
     *("balanced_accuracy", "f1_clean", "precision_wrong", "recall_wrong", "flagged", "noise_rate"),
+    *losses.FIGURES,
     *("skipped_rounds", "client_failures", "seconds"),
 )
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
@@ -77,14 +79,11 @@ def write(root: Path, results: Sequence[Result]) -> None:
         for place, group in _over_seeds(results).items()
         for figure in FIGURES
     ]
-    contents = (
-        _csv([[*axes, *RESERVED, *FIGURES], *cells]),
-        _csv([[*(axis for axis in axes if axis != "seed"), "figure", *Spread._fields], *means]),
-        "\n".join(map(as_markdown, tables)),
-        "\n".join(map(_as_latex, tables)),
-    )
-    for name, content in zip(FILES, contents, strict=True):
-        write_atomically(root / name, content.encode())
+    by_cell, by_mean, markdown, latex = (root / name for name in FILES)
+    _write_csv(by_cell, [[*axes, *RESERVED, *FIGURES], *cells])
+    _write_csv(by_mean, [[*(a for a in axes if a != "seed"), "figure", *Spread._fields], *means])
+    write_atomically(markdown, "\n".join(map(as_markdown, tables)).encode())
+    write_atomically(latex, "\n".join(map(_as_latex, tables)).encode())
 
 
 def pivots(results: Sequence[Result]) -> list[Table]:
@@ -130,6 +129,6 @@ def _over_seeds(results: Iterable[Result]) -> dict[tuple[str, ...], list[Result]
     return groups
 
 
-def _csv(rows: Iterable[Sequence[object]]) -> str:
+def _write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
     safe = ([escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    return csv_text(safe)
+    write_csv(path, safe)

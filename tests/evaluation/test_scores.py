@@ -7,6 +7,7 @@ from sklearn import metrics
 from fedlabelnoise import Verdict, vote_error_bound
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.evaluation.detection import Detection
+from fedlabelnoise.evaluation.losses import LossScore, pooled
 from fedlabelnoise.evaluation.votes import VoteScore
 
 
@@ -44,3 +45,20 @@ def test_a_votes_error_stands_beside_the_bound_for_its_voters():
     score = VoteScore.of(ballots, np.array([1, 0, 1, 1, 1, 1]), true, classes=2)
     assert (score.voters, score.voter_accuracy, score.error) == (20, 0.9, 1 / 6)
     assert score.bound == pytest.approx(vote_error_bound(0.9, 2, 20))
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_losses_by_pencil(soft):
+    probs = np.array([[4, 2, 2], [1, 4, 3], [2, 2, 4], [8, 0, 0]]) / 8  # 1, 2 or 3 bits
+    given, true, labels = np.array([[0, 0, 1, 1], [0, 1, 2, -1], [0, 0, 2, 1]])
+    keep = np.array([True, True, False, True])
+    verdict = Verdict(keep=keep, labels=np.eye(3)[labels] if soft else labels, score=np.zeros(4))
+    score, bit = LossScore.of(probs, verdict, given, true), np.log(2)
+    assert score.loss_right == pytest.approx(bit)
+    assert score.loss_wrong == pytest.approx((3 + 2) / 2 * bit)
+    assert score.risk_gap == pytest.approx(((1 + 3) / 2 - 1) * bit)
+
+
+def test_a_client_without_wrong_labels_does_not_enter_their_mean():
+    scores = [LossScore(1, None, None), LossScore(2, 5, None)]
+    assert pooled(scores) == {"loss_right": 1.5, "loss_wrong": 5}

@@ -15,7 +15,7 @@ from fedlabelnoise.reports.content import Finished
 from fedlabelnoise.reports.figures import _accuracy
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.runs.reporting import grouped, read_finished
-from tests.support import label_rows
+from tests.support import label_rows, lines
 from tests.user_files import files, table_folder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -55,6 +55,16 @@ def test_the_details_agree_with_scikit_learn_and_the_label_lists(run):
     assert b64decode(details.suspects[0].jpeg)[:2] == b"\xff\xd8"
 
 
+def test_true_losses_are_recorded_and_drawn_and_change_no_result(run):
+    keys = {"method": "fedavg", "noise-rate": 0.3}
+    plain, scored = run(**keys), run(**keys, true_losses=True, report=True)
+    assert scored.summary["accuracy"] == plain.summary["accuracy"]
+    assert "loss_right" not in lines(plain.folder)[0]
+    last = lines(scored.folder)[-1]
+    assert last["loss_right"] < last["loss_wrong"] == scored.summary["loss_wrong"]
+    assert "loss_wrong" in drawn_texts((scored.folder / "report.html").read_text())
+
+
 def test_names_stay_text_in_the_page_and_its_figures(hostile):
     page = (hostile / "report.html").read_text()
     assert "<script" not in page
@@ -74,7 +84,7 @@ def test_a_browser_draws_every_figure_and_runs_no_name(real_data, hostile, tmp_p
 
 
 def test_a_band_spans_the_seeds_around_their_mean():
-    runs = [Finished({}, {1: low, 2: 0.9}) for low in (0.1, 0.2, 0.6)]
+    runs = [Finished({}, {"accuracy": {1: low, 2: 0.9}}) for low in (0.1, 0.2, 0.6)]
     (axes,) = _accuracy({"a": runs}).axes
     assert axes.lines[0].get_ydata() == pytest.approx([0.3, 0.9])
     assert {y for x, y in axes.collections[0].get_paths()[0].vertices if x == 1} == {0.1, 0.6}
