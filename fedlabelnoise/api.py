@@ -14,10 +14,11 @@ from fedlabelnoise.engines import inline
 from fedlabelnoise.engines.flower import launcher
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.runs import prediction
-from fedlabelnoise.runs.experiment import Experiment, prepare
+from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import RunFolder, choose
 from fedlabelnoise.runs.key_files import read_yaml
 from fedlabelnoise.runs.prediction import Predictions
+from fedlabelnoise.runs.preparing import prepare
 from fedlabelnoise.runs.progress import progress_bar
 from fedlabelnoise.runs.settings import resolve
 

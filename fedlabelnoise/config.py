@@ -11,6 +11,7 @@ MAX_CLIENTS = 100_000
 MAX_ROUNDS = 1_000_000
 MAX_HOSTS = 1_024
 _COLUMNS = ("label", "id", "client", "path", "true-label", "test-label")
+PRETRAINED = "resnet18.a1_in1k"
 READING_KEYS = (*(f"{name}-column" for name in _COLUMNS), "decimal")
 """They say how a user's files are laid out, so each site may set its own."""
 
@@ -66,7 +67,7 @@ class RunConfig(BaseModel):
         0.0, "Lead over the given label, as a share of the votes, needed to change it.", ge=0, le=1
     )
     p_model: str = _key(
-        "resnet18.a1_in1k", "Frozen network of `fedknn-pretrain`: a timm name or a weights file."
+        PRETRAINED, "Frozen network of `fedknn-pretrain`: a timm name or a weights file."
     )
     options: str = _key("", "The method's own settings, as `a=1,b=2`.")
 
@@ -169,7 +170,7 @@ class RunConfig(BaseModel):
     head: Literal["linear", "mlp"] = _key("mlp", "The network on top of a frozen one.")
     image_size: int = _key(
         0,
-        "Side in pixels that images are resized to.",
+        "Side in pixels that your image files, or a frozen network's inputs, are resized to.",
         auto="the schema's: 64 for image files",
         ge=0,
         le=4_096,

@@ -33,3 +33,9 @@ def describe(error: BaseException) -> str:
     if isinstance(error, FedLabelNoiseError):
         return str(error)
     return f"{type(error).__name__}: {error}"
+
+
+def check_format(found: int, newest: int, path: object) -> None:
+    """Refuse a stored file whose format this version cannot know."""
+    if found > newest:
+        raise InputError(f"{path} was written by a newer fedlabelnoise. Upgrade to read it.")

@@ -18,9 +18,10 @@ from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.runs import progress
-from fedlabelnoise.runs.experiment import Experiment, prepare
+from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import Line
 from fedlabelnoise.runs.loop import Run
+from fedlabelnoise.runs.preparing import prepare
 
 app = ServerApp()
 

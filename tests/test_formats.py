@@ -14,6 +14,8 @@ import fedlabelnoise
 from fedlabelnoise.data.catalog import DATASETS
 from fedlabelnoise.models.files import read_model
 from fedlabelnoise.runs import checkpoint
+from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.reporting import read_finished
 from tests.support import distance, label_rows, lines, weights
 
 FROZEN = sorted(Path(__file__).parent.glob("fixtures/format-*/*"))
@@ -49,3 +51,10 @@ def test_a_later_format_is_refused_by_name(frozen, tmp_path):
     checkpoint.write(path, checkpoint.read(path) | {"format": checkpoint.FORMAT + 1})
     with pytest.raises(fedlabelnoise.InputError, match="newer fedlabelnoise"):
         fedlabelnoise.resume(copy)
+
+
+def test_a_later_summary_is_refused_by_name(frozen, tmp_path):
+    copy = RunFolder(shutil.copytree(frozen, tmp_path / "copy"))
+    copy.write_summary(copy.read_summary() | {"format": 2})
+    with pytest.raises(fedlabelnoise.InputError, match="newer fedlabelnoise"):
+        read_finished(copy)

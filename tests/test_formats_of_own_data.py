@@ -12,8 +12,8 @@ import fedlabelnoise
 from fedlabelnoise.deployment.bundle import Bundle
 from fedlabelnoise.deployment.site import node_config
 from fedlabelnoise.runs.key_files import read_yaml
+from fedlabelnoise.runs.sent_log import SentLog
 from fedlabelnoise.runs.settings import resolve
-from fedlabelnoise.runs.site import SentLog
 from fedlabelnoise.runs.site_settings import SiteSettings
 from tests.deployment.stage import SITES, Stage
 from tests.support import distance, label_rows, lines, weights

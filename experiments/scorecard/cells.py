@@ -12,12 +12,16 @@ from data import Folders
 
 from fedlabelnoise import Recipe, RunError
 from fedlabelnoise.engines import inline
-from fedlabelnoise.runs.experiment import prepare
 from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.preparing import prepare
+from fedlabelnoise.strategies import registry
+from fedlabelnoise.strategies.assembly import rule_for
 
 HERE = Path(__file__).parent
 ROWS: dict[str, dict[str, Any]] = yaml.safe_load((HERE / "rows.yaml").read_text())
 TRUTH = "true-labels"
+MOMENTUM = "with-momentum"
+"""Gives a rival the server momentum of `consensus`."""
 DENOISER = "denoiser"
 """For the ablation, `denoiser.a=1` sets a field that is no option, and `denoiser=none` all."""
 FIGURES = ("accuracy", "f1_wrong", "flagged", "flagged_of_rarest", "rate_error")
@@ -32,7 +36,7 @@ class Cell(NamedTuple):
 
 def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, float | None]:
     row, (method, *words) = ROWS[cell.row], cell.contender.split()
-    options = [word for word in words if word != TRUTH and not word.startswith(DENOISER)]
+    options = [word for word in words if not word.startswith((TRUTH, MOMENTUM, DENOISER))]
     keys = yaml.safe_load((HERE.parent / row["file"]).read_text()) if "file" in row else {}
     keys |= {"engine": "inline", "hosts": 1, "threads": 1, "report": False}
     keys |= row.get("keys", {}) | extra
@@ -49,6 +53,11 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
             true = train.y if train.true is None else train.true
             experiment = replace(
                 experiment, federation=replace(experiment.federation, reviewed=true)
+            )
+        if MOMENTUM in words:
+            ours = registry.find("consensus")(experiment.config)
+            experiment = replace(
+                experiment, rule=rule_for(experiment.config, ours, experiment.network)
             )
         for word in words:
             if word.startswith(DENOISER):

@@ -17,7 +17,8 @@ RIVALS = (
 ABLATIONS = {
     "The whole method": OURS,
     "No neighbours": f"{OURS} denoiser.model_weight=1",
-    "No model's opinion": f"{OURS} denoiser.model_weight=0",
+    "No model's opinion": f"{OURS} denoiser.model_weight=0 denoiser.passes=null",
+    "No extra trust in a fresh model": f"{OURS} denoiser.passes=null",
     "All samples as anchors": f"{OURS} denoiser.anchors=1",
     "One noise rate, no matrix": f"{OURS} denoiser.smoothing=1000000",
     "No sharpening": f"{OURS} denoiser.power=1",

@@ -114,11 +114,12 @@ class Frozen(PModel):
     source: str
     size: int
     weights_dir: str = ""
+    own_model: str = ""
     gives = ("features",)
 
     def check(self, task: Task) -> None:
         if task.backbone is None:
-            load_extractor(self.source, self.size, task, "cpu", self.weights_dir)
+            self._load(task, "cpu")
         elif task.backbone.name != self.source:
             raise InputError(
                 f"The inputs are the frozen features of {task.backbone.name}, so p-model must "
@@ -133,11 +134,13 @@ class Frozen(PModel):
     def _features(self, client: Client) -> Floats:
         task, network = client.task, client.network
         if network not in self._loaded:
-            self._loaded[network] = load_extractor(
-                self.source, self.size, task, str(network.device), self.weights_dir
-            )
+            self._loaded[network] = self._load(task, str(network.device))
         extract = self._loaded[network]
         return np.concatenate([extract(x * task.std + task.mean) for x in batches(client.inputs)])
+
+    def _load(self, task: Task, device: str) -> Extractor:
+        where = self.weights_dir
+        return load_extractor(self.source, self.size, task, device, where, self.own_model)
 
     @cached_property
     def _loaded(self) -> dict[Network, Extractor]:

@@ -10,6 +10,7 @@ import numpy as np
 from fedlabelnoise.arrays import TEXT
 from fedlabelnoise.data.cache import Cache
 from fedlabelnoise.data.images import SUFFIXES, ImageFiles
+from fedlabelnoise.data.listing import walk
 from fedlabelnoise.data.schema import Images
 from fedlabelnoise.data.source import Source
 from fedlabelnoise.data.types import Samples
@@ -88,12 +89,8 @@ def _labels_by_key(path: Path) -> dict[str, int]:
 
 def _animal_images(folder: Path, source: Source) -> Samples:
     """The label is the class folder's number or name, or else the start of the file's name."""
-    found = (path.relative_to(folder) for path in folder.rglob("*"))
-    names = sorted(
-        path.as_posix()
-        for path in found
-        if path.suffix.lower() in SUFFIXES and not any(p[0] in "._" for p in path.parts)
-    )
+    found = (path.relative_to(folder) for path in walk(folder))
+    names = sorted(path.as_posix() for path in found if path.suffix.lower() in SUFFIXES)
     known = {word: label for label, name in enumerate(_ANIMALS) for word in (name, str(label))}
     labels = []
     for name in names:

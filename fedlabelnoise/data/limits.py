@@ -10,8 +10,6 @@ WORKBOOK_BYTES = 2**30
 ARRAY_BYTES = 8 * 2**30
 ENCODED_VALUES = 400_000_000
 CLASSES = 2_000
-NEIGHBOUR_SAMPLES = 250_000
-"""In one client, for a method that compares every sample's features with every other's."""
 CLIENT_SCORES = 100_000_000
 """One client's samples times the classes."""
 

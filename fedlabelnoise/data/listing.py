@@ -130,7 +130,7 @@ def _located(table: Path, paths: list[str]) -> list[Path]:
 
 def _folder(root: Path, config: RunConfig, labelled: bool) -> Listing:
     paths, others = list[Path](), list[Path]()
-    for path in _walk(root):
+    for path in walk(root):
         (paths if path.suffix.lower() in images.SUFFIXES else others).append(path)
         limits.check(len(paths) + len(others), limits.SAMPLES, "files", root)
     if not paths:
@@ -147,7 +147,7 @@ def _folder(root: Path, config: RunConfig, labelled: bool) -> Listing:
     return _images(root, paths, ids, roles, *notes)
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def walk(root: Path) -> Iterator[Path]:
     """List the files below `root` in order, without those that systems leave lying about."""
 
     def refuse(error: OSError) -> None:

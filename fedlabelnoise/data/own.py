@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from fedlabelnoise.arrays import TEXT, Array
-from fedlabelnoise.config import READING_KEYS, RunConfig
+from fedlabelnoise.config import PRETRAINED, READING_KEYS, RunConfig
 from fedlabelnoise.data import labels, listing, tables
 from fedlabelnoise.data.cache import Cache, file_digest, mapped
 from fedlabelnoise.data.columns import Features
@@ -20,7 +20,6 @@ from fedlabelnoise.data.spelling import fold_heading, look_up, shown
 from fedlabelnoise.data.types import Dataset, Samples, Task
 from fedlabelnoise.errors import InputError
 
-PRETRAINED = "resnet18.a1_in1k"
 NO_TEST_SET = "data-dir has no test set, so there is no accuracy."
 LARGE_TABLE_BYTES = 4 * 2**20
 """From this size on a table is encoded once, and every process maps the result."""

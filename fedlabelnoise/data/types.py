@@ -81,6 +81,11 @@ class Samples:
     picture: Callable[[int], Any] | None = None
     """From a row to its Pillow image."""
 
+    @property
+    def content(self) -> Array:
+        """Stands for the inputs in a digest, as frozen features' rounding differs by machine."""
+        return self.x[:] if self.checks is None else self.checks
+
     def first(self, count: int) -> "Samples":
         """Keep at most `count`. Their row numbers stay as they were."""
         lazy = Selection(self.x, np.arange(min(count, len(self.y))))

@@ -29,6 +29,8 @@ class Knn:
 
     k: int = 10
     needs: ClassVar = ("features",)
+    max_samples: ClassVar = 250_000
+    """In one client, as it compares every sample with every other."""
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
         given = evidence.given

@@ -17,9 +17,9 @@ from fedlabelnoise.deployment.opening import listen
 from fedlabelnoise.engines.flower import launcher
 from fedlabelnoise.engines.flower.sandbox import Sandbox
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.runs.experiment import prepare
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.runs.key_files import read_yaml
+from fedlabelnoise.runs.preparing import prepare
 from fedlabelnoise.runs.progress import describe_result, progress_bar
 
 

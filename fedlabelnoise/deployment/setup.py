@@ -14,7 +14,8 @@ from fedlabelnoise.models import pretrained
 from fedlabelnoise.models.choice import is_timm
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.overlay.topology import NAMES
-from fedlabelnoise.runs.experiment import Experiment, prepare
+from fedlabelnoise.runs.experiment import Experiment
+from fedlabelnoise.runs.preparing import prepare
 from fedlabelnoise.user_code import source_file
 
 LOCAL_HOSTS = ("127.0.0.1", "localhost", "server")

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from fedlabelnoise.arrays import Weights
 from fedlabelnoise.data.types import Task
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.errors import InputError, check_format
 
 FORMAT = 1
 _KEY = "fedlabelnoise"
@@ -41,8 +41,7 @@ def read_model(path: Path) -> SavedModel | None:
     about = json.loads(metadata[_KEY])
     if "architecture" not in about:
         raise InputError(f"{path} is a run's inner state, not a model. Use its model.safetensors.")
-    if about["format"] > FORMAT:
-        raise InputError(f"{path} was written by a newer fedlabelnoise. Upgrade to read it.")
+    check_format(about["format"], FORMAT, path)
     return SavedModel(
         about["architecture"], TypeAdapter(Task).validate_python(about["task"]), weights
     )

@@ -12,6 +12,7 @@ from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.network import Network, seeded
 from fedlabelnoise.models.pretrained import TimmNetwork, resized
+from fedlabelnoise.user_code import is_function
 
 Extractor = Callable[[Tensor], Floats]
 """From a batch of (N, C, H, W) pixels in [0, 1] to (N, D) features."""
@@ -23,11 +24,12 @@ def is_file(source: str) -> bool:
 
 
 def load_extractor(
-    source: str, size: int, task: Task, device: str, weights_dir: str = ""
+    source: str, size: int, task: Task, device: str, weights_dir: str = "", own_model: str = ""
 ) -> Extractor:
     """Load `source`: a timm name, a run's model, or timm weights named after their network.
 
-    A timm network sees images resized to `size` pixels, unless its input size is fixed.
+    A timm network sees images resized to `size` pixels, unless its input size is fixed. A file
+    may come from anyone, so the only code that it may name is the run's `own_model`.
     """
     if not is_file(source):
         return from_timm(source, size, task, device, weights_dir)
@@ -39,6 +41,11 @@ def load_extractor(
     saved = read_model(path)
     if saved is None:
         return from_timm(path.stem, size, task, device, str(path.parent))
+    if is_function(saved.architecture) and saved.architecture != own_model:
+        raise InputError(
+            f"p-model {path} is built by the code in {saved.architecture}, which is run only if "
+            "the key model names it too."
+        )
     theirs = saved.task
     if len(theirs.shape) != len(task.shape) or theirs.shape[0] != task.shape[0]:
         unit = "channels" if len(theirs.shape) > 1 else "features"

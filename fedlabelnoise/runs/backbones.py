@@ -82,7 +82,7 @@ def _prepared(
     too_many = len(x) * math.prod(task.shape) > CACHED_PIXELS
     if features is None and (isinstance(x, np.ndarray) or too_many):
         return samples
-    content = digest(x[:] if samples.checks is None else samples.checks)
+    content = digest(samples.content)
     key = [content, task.shape, task.schema and task.schema.images, features and features.backbone]
     if features is None:
         pixels = math.prod(task.shape[1:])

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from fedlabelnoise.arrays import Snapshot, State
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.errors import InputError, check_format
 from fedlabelnoise.files import write_atomically
 
 FORMAT = 1
@@ -38,6 +38,5 @@ def read(path: Path) -> Snapshot:
             snapshot: Snapshot = json.loads(file.metadata()[_KEY], object_hook=put_back)
     except (OSError, SafetensorError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"The checkpoint {path} is damaged: {error}") from None
-    if snapshot["format"] > FORMAT:
-        raise InputError(f"{path} was written by a newer fedlabelnoise. Upgrade to resume it.")
+    check_format(snapshot["format"], FORMAT, path)
     return snapshot

@@ -1,6 +1,5 @@
 """Everything that follows from the settings, built and checked before an engine starts."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -11,20 +10,17 @@ import numpy as np
 
 from fedlabelnoise.arrays import Weights, digest
 from fedlabelnoise.clients.privacy import Privacy
-from fedlabelnoise.config import RunConfig, parse
-from fedlabelnoise.data import limits, own
+from fedlabelnoise.config import RunConfig
+from fedlabelnoise.data import limits
 from fedlabelnoise.data.cache import file_digest
 from fedlabelnoise.data.spelling import shown
 from fedlabelnoise.data.types import Dataset, Task
-from fedlabelnoise.denoisers.knn import Knn
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models.choice import is_timm
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay.topology import Topology
-from fedlabelnoise.runs import folder, resuming, settings
-from fedlabelnoise.runs.federation import Federation, content, load_dataset
-from fedlabelnoise.runs.key_files import read_yaml
+from fedlabelnoise.runs import folder, resuming
+from fedlabelnoise.runs.federation import Federation, load_dataset
 from fedlabelnoise.seeds import generator
 from fedlabelnoise.strategies import assembly, registry
 from fedlabelnoise.strategies.coordinator import Coordinator
@@ -94,7 +90,7 @@ class Experiment:
         """Fingerprints of all that the run reads from the user's files."""
         test, p_model = self.federation.dataset.test, Path(self.config.p_model)
         found = {"schema" if self.config.sites else "training data": self.federation.fingerprint}
-        found["test data"] = digest(content(test), test.y) if test else ""
+        found["test data"] = digest(test.content, test.y) if test else ""
         if self.topology and self.topology.links:
             found["topology"] = digest(*(np.array([*own, -1]) for own in self.topology.links))
         if is_file(self.config.p_model) and p_model.is_file():
@@ -151,39 +147,9 @@ def privacy_of(config: RunConfig) -> Privacy | None:
     return Privacy(config.dp_clip, config.dp_noise, config.dp_delta) if config.dp_noise else None
 
 
-def prepare(given: Mapping[str, Any]) -> Experiment:
-    """Do every check that can refuse a run. Only downloads and the cache are written."""
-    asked = parse(given)
-    given = _saved_settings(asked) if asked.resume else given
-    config = settings.resolve(given)
+def check_accountant(config: RunConfig) -> None:
     if config.dp_noise and not find_spec("dp_accounting"):
         raise InputError("dp-noise needs an accountant: `pip install dp-accounting`.")
-    if config.tensorboard and not find_spec("tensorboardX"):
-        raise InputError("tensorboard=true needs `pip install tensorboardX`.")
-    out = Path(config.out) if config.resume else folder.choose(config)
-    dataset = load_dataset(config)
-    if config.dataset == "files":
-        config, dataset = _fitted(given, dataset)
-    experiment = Experiment.build(config, dataset).settled(out=str(out))
-    if config.resume:
-        resuming.check(folder.RunFolder(out), config, experiment.federation, experiment.digests)
-    experiment.recipe.p_model.check(experiment.task)
-    if is_timm(experiment.network.name):
-        experiment.initial_model()  # fetches the weights
-    return experiment
-
-
-def _fitted(given: Mapping[str, Any], dataset: Dataset) -> tuple[RunConfig, Dataset]:
-    """Resolve the settings again, now that the kind and amount of data are known."""
-    keys = parse(given).model_dump(by_alias=True, exclude_unset=True)
-    if named := len(dataset.clients):
-        if keys.get("clients", named) != named:
-            note = f"The client column names {named} clients, so the key clients is not used."
-            dataset = replace(dataset, notes=(*dataset.notes, note))
-        keys["clients"] = named
-    asked = parse(keys)
-    each = asked.samples_per_client if asked.partition == "overlapping" and not named else None
-    return settings.resolve(own.defaults(dataset, keys.get("clients"), each) | keys), dataset
 
 
 def _check_sizes(federation: Federation, recipe: Recipe) -> None:
@@ -191,17 +157,6 @@ def _check_sizes(federation: Federation, recipe: Recipe) -> None:
     who, size = f"Client {shown(federation.names[sizes.argmax()])}", int(sizes.max())
     scores = size * federation.dataset.task.classes
     limits.check(scores, limits.CLIENT_SCORES, "samples times classes", who)
-    if isinstance(recipe.denoiser, Knn):
-        advice = "Use more clients, or method=consensus, whose time is linear."
-        limits.check(size, limits.NEIGHBOUR_SAMPLES, "samples", who, advice)
-
-
-def _saved_settings(asked: RunConfig) -> dict[str, Any]:
-    """Lay the keys that the user gives now over those of the run that is to go on."""
-    run = folder.RunFolder(Path(asked.out).expanduser())
-    if not (asked.out and run.config.is_file()):
-        raise InputError(f"There is no run to resume in {asked.out!r}: it has no config.yaml.")
-    saved = read_yaml(run.config)
-    if asked.device not in ("auto", saved.get("device")):  # they were chosen for the other one
-        saved |= dict.fromkeys(resuming.TRAINER_KEYS)
-    return saved | asked.model_dump(by_alias=True, exclude_unset=True)
+    if most := getattr(recipe.denoiser, "max_samples", None):
+        advice = "Use more clients, or the default method, whose time is linear."
+        limits.check(size, most, "samples", who, advice)

@@ -128,7 +128,7 @@ class Federation:
     def fingerprint(self) -> str:
         """A digest of what the clients hold: samples, owners and given labels."""
         train = self.dataset.train
-        parts = [content(train), self.split.owners, self.split.given]
+        parts = [train.content, self.split.owners, self.split.given]
         if (self.reviewed >= 0).any():
             parts.append(self.reviewed)
         if schema := self.dataset.task.schema:
@@ -145,8 +145,3 @@ class Federation:
         """For scoring only; -1 where it is not known."""
         train = self.dataset.train
         return (train.y if train.true is None else train.true)[self.rows[client]]
-
-
-def content(samples: Samples) -> Ints:
-    """Stand for the inputs in a digest. Frozen features differ in rounding between machines."""
-    return samples.x[:] if samples.checks is None else samples.checks

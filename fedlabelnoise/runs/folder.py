@@ -13,7 +13,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from fedlabelnoise.config import RunConfig
-from fedlabelnoise.errors import InputError, RunError
+from fedlabelnoise.errors import InputError, RunError, check_format
 from fedlabelnoise.files import file_name, write_atomically
 
 Line = dict[str, Any]
@@ -176,6 +176,7 @@ class RunFolder:
 
     def read_summary(self) -> dict[str, Any]:
         summary: dict[str, Any] = json.loads(self.summary.read_bytes())
+        check_format(summary["format"], FORMAT, self.summary)
         return summary
 
     def _unusable(self, error: OSError) -> InputError:

@@ -8,7 +8,7 @@ import yaml
 
 from fedlabelnoise.config import spell
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.yaml_files import compose
+from fedlabelnoise.yaml_files import compose, is_null
 
 MAX_YAML_BYTES = 2**20
 
@@ -38,7 +38,7 @@ def read_yaml(path: Path, spell: Callable[[object], str] = spell) -> dict[str, A
 def _text(node: yaml.Node) -> str | None:
     if not isinstance(node, yaml.ScalarNode):
         raise InputError("Expected one value, not a list or a group of keys.")
-    return None if node.tag.endswith(":null") and node.value else str(node.value)
+    return None if is_null(node) else str(node.value)
 
 
 def read_assignments(

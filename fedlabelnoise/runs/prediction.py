@@ -24,6 +24,7 @@ from fedlabelnoise.runs.backbones import Features
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.runs.key_files import read_yaml
 from fedlabelnoise.runs.reviews import ids_of
+from fedlabelnoise.user_code import is_function
 
 SETTABLE = (*READING_KEYS, "weights-dir", "cache-dir", "device", "model")
 _BLOCK_VALUES = 2**23
@@ -75,7 +76,7 @@ def _open(folder: RunFolder, keys: dict[str, Any]) -> tuple[SavedModel, RunConfi
     if not folder.model.is_file() or (saved := read_model(folder.model)) is None:
         raise InputError(f"{folder.path} holds no finished run: it has no {folder.model.name}.")
     config = parse((read_yaml(folder.config) if folder.config.exists() else {}) | keys)
-    if ":" in saved.architecture:
+    if is_function(saved.architecture):
         if "model" not in keys:  # a run folder may come from anyone
             raise InputError(
                 f"This run's network is built by the code in {saved.architecture}. To run that "

@@ -109,8 +109,9 @@ class Record:
         line, self._pending = self._pending, None
         if line is None:
             return
+        self._final = accuracy
         if accuracy:
-            line["accuracy"], self._final = accuracy.overall, accuracy
+            line["accuracy"] = accuracy.overall
         now = time.perf_counter()
         line["seconds"], self._last = round(now - self._last, 4), now
         self._written = self._folder.append_round(line)

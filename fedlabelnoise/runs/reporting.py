@@ -1,11 +1,12 @@
 """Between run folders and reports: write a run's own, and read finished runs back."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.errors import InputError, check_format
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.reports.content import CURVES, FORMAT, Details, Finished, Groups
 from fedlabelnoise.reports.page import write_page
@@ -34,14 +35,17 @@ def read_finished(folder: RunFolder) -> Finished:
     if not (folder.summary.is_file() and folder.rounds.is_file()):
         raise InputError(f"{folder.path} holds neither a finished run nor a sweep.")
     try:
-        stored = folder.details.exists()
-        details = _DETAILS.validate_json(folder.details.read_bytes()) if stored else None
-        run = Finished(folder.read_summary(), _curves(folder.read_rounds()), details)
-    except (OSError, ValueError) as error:
+        return Finished(folder.read_summary(), _curves(folder.read_rounds()), _details(folder))
+    except (OSError, KeyError, ValueError) as error:
         raise InputError(f"Cannot read the run in {folder.path}: {error}") from None
-    if details and details.format > FORMAT:
-        raise InputError(f"{folder.path} was written by a newer fedlabelnoise. Upgrade to read it.")
-    return run
+
+
+def _details(folder: RunFolder) -> Details | None:
+    if not folder.details.exists():
+        return None
+    stored = json.loads(folder.details.read_bytes())
+    check_format(stored["format"], FORMAT, folder.details)
+    return _DETAILS.validate_python(stored)
 
 
 def grouped(folders: Sequence[RunFolder]) -> Groups:

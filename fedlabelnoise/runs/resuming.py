@@ -11,6 +11,8 @@ from fedlabelnoise.runs import checkpoint
 from fedlabelnoise.runs.federation import Federation
 from fedlabelnoise.runs.folder import RunFolder, stored_keys
 from fedlabelnoise.runs.label_lists import LabelList
+from fedlabelnoise.strategies import registry
+from fedlabelnoise.strategies.merges import Merge
 
 MACHINE_KEYS = ("engine", "hosts", "threads", "gpus", "device", "ray-address", "round-timeout")
 TRAINER_KEYS = ("trainer", "cohort-size", "precision")
@@ -51,6 +53,11 @@ def check(
             )
     if config.rounds < saved["config"]["rounds"]:
         raise InputError(f"rounds may only grow: this run has {saved['config']['rounds']}.")
+    if _stages(config) != _stages(config.model_copy(update={"rounds": saved["config"]["rounds"]})):
+        raise InputError(
+            f"method={config.method} has fitted its stages to {saved['config']['rounds']} rounds, "
+            "so this run cannot be extended. Start a longer one."
+        )
     for what, digest in saved["digests"].items():
         if digests.get(what) != digest:
             raise InputError(f"The {what} has changed since {folder.path} was started.")
@@ -62,6 +69,11 @@ def check(
             raise InputError(
                 f"{path} has been reviewed, and going on would replace it. Move it elsewhere first."
             )
+
+
+def _stages(config: RunConfig) -> tuple[str, Merge]:
+    recipe = registry.build(config)
+    return repr(recipe.planner), recipe.merge
 
 
 def is_finished(folder: RunFolder, config: RunConfig) -> bool:

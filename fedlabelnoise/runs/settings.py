@@ -10,6 +10,7 @@ from fedlabelnoise.config import RunConfig, choices, parse
 from fedlabelnoise.data.catalog import DATASETS
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.architectures import ARCHITECTURES
+from fedlabelnoise.models.choice import is_timm
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.overlay import topology
 from fedlabelnoise.strategies import registry
@@ -65,6 +66,8 @@ def _with_defaults(given: dict[str, Any]) -> RunConfig:
     gossip = config.topology != topology.STAR
     entry = DATASETS.get(config.dataset)
     known: dict[str, Any] = {**entry.defaults} if entry else {"rounds": 30}
+    if config.freeze and is_timm(config.model):  # features cannot be shifted or mirrored
+        known.pop("augment", None)
     if entry is None or entry.noisy:
         known["noise"] = "symmetric" if given.get("noise-rate") else "none"
     config = parse(known | ({"clients": GOSSIP_PEERS} if gossip else {}) | given)

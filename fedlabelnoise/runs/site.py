@@ -1,12 +1,9 @@
 """A deployed site: a host with one client, which decides what leaves the device."""
 
-import json
 import logging
-import os
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -14,27 +11,24 @@ from fedlabelnoise.clients.messages import Plan, Update
 from fedlabelnoise.clients.store import Store
 from fedlabelnoise.config import RunConfig, parse
 from fedlabelnoise.data.schema import Schema
-from fedlabelnoise.errors import FedLabelNoiseError, InputError, describe, unknown
+from fedlabelnoise.errors import FedLabelNoiseError, InputError, describe
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.models.network import choose_device
-from fedlabelnoise.runs.experiment import Experiment, privacy_of
+from fedlabelnoise.runs.consent import RefusalError, check_consent
+from fedlabelnoise.runs.experiment import Experiment, check_accountant
 from fedlabelnoise.runs.federation import Federation, load_dataset
 from fedlabelnoise.runs.folder import FORMAT, RunFolder
 from fedlabelnoise.runs.host import Host
 from fedlabelnoise.runs.scoring import Reply, Scores
+from fedlabelnoise.runs.sent_log import SentLog
 from fedlabelnoise.runs.site_settings import PATH_KEYS, SiteSettings
 from fedlabelnoise.runs.summary import accuracy_figures, detection_figures, noise_figures
-from fedlabelnoise.strategies import registry
-from fedlabelnoise.user_code import is_function, source_file
+from fedlabelnoise.user_code import source_file
 
 logger = logging.getLogger(__name__)
 
 _NOT_FROM_THE_SERVER = (*PATH_KEYS, "schema", "partitioner", "device", "threads", "gpus", "resume")
-
-
-class RefusalError(FedLabelNoiseError):
-    """The site declines. The message is meant for the server, so it names no file or sample."""
 
 
 def local_config(config: RunConfig, settings: SiteSettings) -> RunConfig:
@@ -48,62 +42,6 @@ def local_config(config: RunConfig, settings: SiteSettings) -> RunConfig:
     if is_file(config.p_model):
         keys["p-model"] = str(Path(keys["weights-dir"] or "", Path(config.p_model).name))
     return parse(keys)
-
-
-def check_policy(settings: SiteSettings) -> None:
-    """Refuse a misspelled method, which would let the method that was meant through."""
-    for name in (*settings.allow_methods, *settings.refuse_methods):
-        if name not in registry.names():
-            raise unknown("method in the site's settings", name, registry.names())
-
-
-def check_consent(config: RunConfig, settings: SiteSettings, releases: int) -> None:
-    """Refuse a run that the site's own settings rule out, after that many private updates."""
-    allowed, privacy = settings.allow_methods, privacy_of(config)
-    check_policy(settings)
-    if is_function(config.method):
-        raise RefusalError("it runs installed methods only")
-    method = registry.canonical(config.method)
-    if method in settings.refuse_methods or (allowed and method not in allowed):
-        raise RefusalError(f"it refuses method={method}")
-    if (least := settings.min_dp_noise) and config.dp_noise < least:
-        raise RefusalError(f"it refuses a run with dp-noise below {least:g}")
-    most = settings.max_epsilon
-    if most is not None and (privacy is None or privacy.epsilon(releases) > most):
-        raise RefusalError(f"it refuses to go past an epsilon of {most:g}")
-    if most is not None and config.dp_delta > RunConfig().dp_delta:
-        raise RefusalError(f"it refuses a dp-delta above {RunConfig().dp_delta:g}")
-
-
-@dataclass(frozen=True)
-class SentLog:
-    """`sent.jsonl`: a line for each reply, on disk before the reply leaves."""
-
-    path: Path
-
-    def add(self, run_id: str, round: int, body: Any, reply: Reply) -> None:
-        models = reply.update.models.values()
-        line = {
-            "format": FORMAT,
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "run": run_id,
-            "round": round,
-            "fields": body,
-            "tensors": {name: list(a.shape) for model in models for name, a in model.items()},
-            "trained": bool(reply.update.models and reply.update.kept),
-        }
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("ab") as file:
-            file.write(json.dumps(line).encode() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-
-    def releases(self, run_id: str) -> int:
-        """Count a run's trained models, those that came late or were sent twice included."""
-        if not self.path.exists():
-            return 0
-        with self.path.open("rb") as file:
-            return sum(run_id.encode() in line and b'"trained": false' not in line for line in file)
 
 
 @dataclass(frozen=True)
@@ -139,6 +77,7 @@ class Site:
         (instruction,) = plan.instructions
         releases = self.sent.releases(self.run_id) + instruction.train
         config = local_config(self.config, self.settings)
+        check_accountant(config)
         check_consent(config, self.settings, releases)
         federation = Federation.deployed(config, load_dataset(config, self.schema), client)
         folder = self._folder(config, federation)

@@ -68,6 +68,7 @@ def summarise(experiment: Experiment, rounds: Iterable[Line], ending: Ending) ->
         "versions": {"fedlabelnoise": __version__, "python": platform.python_version()} | libraries,
         **accuracy_figures(ending.accuracy, names),
         **_over_rounds(lines),
+        "accuracy_best_chosen_on": "validation data" if config.validation else "test data",
         "skipped_rounds": sum(line["skipped"] is not None for line in lines),
         "client_failures": ending.failures,
         "warnings": [*experiment.warnings(), *_doubts(experiment, lines, ending), *ending.problems],
@@ -125,7 +126,6 @@ def _over_rounds(lines: Sequence[Line]) -> dict[str, Any]:
         "accuracy_last_10": fmean(last_10) if len(last_10) == 10 else None,
         "accuracy_best": best.get("accuracy"),
         "accuracy_best_round": best.get("round"),
-        "accuracy_best_chosen_on": "test data",
     }
 
 

@@ -21,7 +21,11 @@ def consensus(
 ) -> Recipe:
     """Repairs labels from neighbours, the shared model and each client's own noise matrix."""
     return Recipe(
-        denoiser=Consensus(balanced=balance),
+        denoiser=Consensus(
+            balanced=balance,
+            passes=config.fraction * config.local_epochs,
+            warmup=config.warmup_rounds,
+        ),
         loss=LogitAdjusted(UNSEEN) if balance else CrossEntropy(),
         momentum=server_momentum,
     )

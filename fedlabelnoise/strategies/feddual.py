@@ -57,7 +57,7 @@ def fedknn_pretrain(
     """FedDual I: kNN filter on a frozen pretrained network."""
     return Recipe(
         denoiser=Knn(config.knn_k),
-        p_model=Frozen(config.p_model, size, config.weights_dir),
+        p_model=Frozen(config.p_model, size, config.weights_dir, config.model),
         planner=Planner(warms_up=False),
     )
 

@@ -13,8 +13,9 @@ from fedlabelnoise.data.cache import file_digest
 from fedlabelnoise.engines import inline
 from fedlabelnoise.errors import describe
 from fedlabelnoise.files import file_name
-from fedlabelnoise.runs.experiment import Experiment, prepare
+from fedlabelnoise.runs.experiment import Experiment
 from fedlabelnoise.runs.folder import RunFolder, short_name, stored_keys
+from fedlabelnoise.runs.preparing import prepare
 from fedlabelnoise.runs.resuming import PLACE_KEYS
 from fedlabelnoise.runs.settings import resolve
 from fedlabelnoise.strategies import registry

@@ -39,7 +39,7 @@ def read_cells(path: Path, assignments: Iterable[str] = (), reduced: bool = Fals
     """An assignment sets a key in every cell, or narrows an axis to one value."""
     root = compose(path, MAX_YAML_BYTES)
     try:
-        sections = _sections(plain(root, depth=8) if root else {}, reduced)
+        sections = _sections(plain(root, depth=8, nulls=True) if root else {}, reduced)
         axes = dict(_axis(name, values) for name, values in sections["grid"].items())
         if not axes or len(axes) < len(sections["grid"]):
             raise InputError("grid must name one or more axes, each of them once.")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fedlabelnoise.config import RunConfig
-from fedlabelnoise.engines.flower import launcher
+from fedlabelnoise.engines.flower import keeping
 from fedlabelnoise.engines.flower.sandbox import Sandbox
 from fedlabelnoise.engines.resources import Machine, gpu_share
 from fedlabelnoise.errors import RunError, describe
@@ -32,7 +32,7 @@ def run_on_ray(
 ) -> None:
     """`machine` gives `threads`, `gpus` and `ray-address`."""
     if machine.ray_address:
-        launcher.check_cluster(machine.ray_address)
+        keeping.check_cluster(machine.ray_address)
     log, answers = root / "engine.log", root / ".outcomes.jsonl"
     gpus = Machine.here().gpus if machine.gpus is None else machine.gpus
     threads = machine.threads or 1
@@ -55,11 +55,11 @@ def run_on_ray(
 
     answers.unlink(missing_ok=True)
     waiting, offset, ended = set(range(len(work))), 0, False
-    with launcher.kept(machine, log, prepare) as keeper:
+    with keeping.kept(machine, log, prepare) as keeper:
         while waiting and not ended:
-            time.sleep(launcher.POLL_SECONDS)
+            time.sleep(keeping.POLL_SECONDS)
             ended = keeper.poll() is not None
-            offset = launcher.follow(answers, offset, hear)
+            offset = keeping.follow(answers, offset, hear)
     answers.unlink(missing_ok=True)
     if waiting:
         raise RunError(f"Ray stopped before the sweep was finished. Its log: {log}")

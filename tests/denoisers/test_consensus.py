@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import entropy
+from scipy.stats import dirichlet_multinomial, entropy
 from sklearn.metrics import f1_score
 
 from fedlabelnoise import Evidence
 from fedlabelnoise.denoisers import consensus
-from fedlabelnoise.denoisers.consensus import Consensus, evenness, likelihood, surest
+from fedlabelnoise.denoisers.consensus import Consensus, evenness, likelihood, log_chance, surest
 from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
 
 
@@ -39,6 +39,31 @@ def test_the_noise_matrix_by_pencil():
     assert smoothed[5] == pytest.approx([(3 + 2 * (1 - rate)) / 6, 2 * rate / 3])
 
 
+@given(st.integers(0, 2**32))
+def test_smoothings_are_compared_by_scipys_dirichlet_multinomial(seed):
+    rng = np.random.default_rng(seed)
+    counts, (few, many) = rng.integers(1, 9, (3, 4)), rng.uniform(0.1, 50, (2, 3, 4))
+    theirs = [dirichlet_multinomial.logpmf(counts, a, counts.sum(1)).sum() for a in (few, many)]
+    assert log_chance(counts, few) - log_chance(counts, many) == pytest.approx(-np.diff(theirs)[0])
+
+
+def test_even_noise_is_smoothed_and_a_pattern_is_kept():
+    true = np.arange(200) % 5
+    belief, everyone, wrong = np.eye(5)[true], np.ones(200, bool), np.arange(200) < 80
+    pairs = np.where(wrong, (true + 1) % 5, true)
+    scattered = np.where(wrong, (true + np.random.default_rng(0).integers(1, 5, 200)) % 5, true)
+    assert likelihood(belief, pairs, everyone, None)[0, 0] == pytest.approx((16 + 1) / 50, abs=0.01)
+    assert likelihood(belief, scattered, everyone, None)[wrong, true[wrong]] == pytest.approx(
+        np.full(80, 0.1), abs=0.01
+    )
+
+
+def test_trust_in_the_model_rises_after_the_warm_up_and_halves_every_four_passes():
+    trust = Consensus(passes=1, warmup=2).trust
+    assert [trust(round) for round in (1, 3, 4, 5, 9, 13)] == [0, 0, 1 / 4, 1 / 2, 1 / 4, 1 / 8]
+    assert Consensus().trust(5) == 0
+
+
 @pytest.mark.parametrize("rate", [0, 0.2, 0.4])
 @pytest.mark.parametrize("searched", [4_000, 300])
 def test_it_repairs_flipped_pairs_and_estimates_their_rate(monkeypatch, rate, searched):
@@ -59,10 +84,10 @@ def test_a_clean_rare_class_is_left_alone_although_the_others_outvote_it():
 
 
 def test_a_wrong_label_is_dropped_where_no_other_class_is_likely():
-    true = np.arange(400) % 4
-    labels = np.where(np.arange(400) < 160, np.random.default_rng(0).integers(4, size=400), true)
-    evidence = clusters(true, labels, 4)
-    labels[-1], evidence.probs[-1] = 0, [0, 1 / 3, 1 / 3, 1 / 3]
+    true = np.arange(400) % 8
+    labels = np.where(np.arange(400) < 160, np.random.default_rng(0).integers(8, size=400), true)
+    evidence = clusters(true, labels, 8)
+    labels[-1], evidence.probs[-1] = 0, [0, *[1 / 7] * 7]
     verdict, _ = Consensus(model_weight=1)(evidence, {})
     assert np.flatnonzero(~verdict.keep).tolist() == [399]
 

@@ -12,8 +12,8 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from fedlabelnoise import server_app
 from fedlabelnoise.engines.flower import device, records
-from fedlabelnoise.runs.experiment import prepare
 from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.runs.preparing import prepare
 from tests.user_files import table_folder
 
 SITES = ("north", "south", "east")

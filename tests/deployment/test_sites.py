@@ -8,7 +8,7 @@ import pytest
 import fedlabelnoise
 from fedlabelnoise import InputError, RunError
 from fedlabelnoise.config import parse
-from fedlabelnoise.runs.site import RefusalError, check_consent
+from fedlabelnoise.runs.consent import RefusalError, check_consent
 from fedlabelnoise.runs.site_settings import SiteSettings
 from fedlabelnoise.strategies import registry
 from tests.deployment.stage import KEYS, SITES
@@ -159,3 +159,11 @@ def test_a_site_runs_no_file_that_the_server_names_as_the_method(tmp_path):
     settings = SiteSettings.of({"data-dir": tmp_path, "out": tmp_path})
     with pytest.raises(RefusalError, match="installed methods"):
         check_consent(parse({"method": "any.py:recipe"}), settings, 0)
+
+
+def test_a_site_without_the_accountant_fails_before_it_trains(stage, monkeypatch):
+    found = iter([True])  # the server looks first
+    monkeypatch.setattr("fedlabelnoise.runs.experiment.find_spec", lambda name: next(found, None))
+    with pytest.raises(RunError, match="its data or settings were refused"):
+        stage.run(**{"dp-noise": 1})
+    assert not any(line["trained"] for line in sent(stage, SITES[0]))

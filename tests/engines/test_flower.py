@@ -17,6 +17,7 @@ from fedlabelnoise.config import parse
 from fedlabelnoise.engines.flower.sandbox import Sandbox
 from tests.engines.processes import PATIENCE, alive, free_port, launch, listens, watch
 from tests.support import SMALL, label_rows, products
+from tests.user_files import read_csv
 
 pytestmark = [pytest.mark.flower, pytest.mark.usefixtures("plug_ins")]
 
@@ -92,19 +93,26 @@ def test_the_example_of_a_users_own_app_learns_under_flwr_run(quiet, tmp_path):
     assert float(scores[-1]) > 0.5  # the app is unseeded, and chance is 0.1
 
 
-def test_a_run_joins_a_cluster_of_two_ray_nodes(run, quiet, monkeypatch):
+def test_a_run_and_a_sweep_join_a_cluster_of_two_ray_nodes(run, cli, quiet, monkeypatch):
+    Path("sweep.yaml").write_text(json.dumps({"base": SMALL, "grid": {"seed": [0, 1]}}))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # this cluster is on loopback
     port, ready = free_port(), quiet.home / "ready"
     start = [sys.executable, Path(__file__).with_name("two_ray_nodes.py"), port, ready]
     with watch(start, env=quiet.environment) as cluster:
         assert cluster.wait(until=ready.exists) is None
         folder = run(**GOSSIP, engine="flower", hosts=2, ray_address=f"127.0.0.1:{port}").folder
+        swept = cli("sweep", "sweep.yaml", "--out", "out", "--set", f"ray-address=127.0.0.1:{port}")
         nodes = [process for process in alive(cluster.family) if process.name() == "raylet"]
     assert len(nodes) == 2  # both outlived the run
     assert products(folder) == products(run(**GOSSIP).folder)
     log = (folder / "engine.log").read_text()
     parents = set(re.findall(r"Host in process \d+ under (\d+)", log))
     assert parents == {str(node.pid) for node in nodes}
+    assert swept.exit_code == 0
+    assert "Connected to Ray cluster" in Path("out/engine.log").read_text()
+    assert products(Path("out", read_csv(Path("out/results.csv"))[0]["folder"])) == products(
+        run().folder
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from fedlabelnoise.engines.cohort_size import choose_trainer
 from fedlabelnoise.engines.resources import Gpu, Machine, gpu_share, size
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.network import choose_device
-from fedlabelnoise.runs.experiment import prepare
+from fedlabelnoise.runs.preparing import prepare
 
 GIB = 2**30
 

@@ -13,8 +13,8 @@ from fedlabelnoise.engines.flower import exchange, records
 from fedlabelnoise.engines.flower.mailboxes import RayMailboxes
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
 from fedlabelnoise.overlay.mailbox import Mailbox
-from fedlabelnoise.runs.experiment import prepare
 from fedlabelnoise.runs.loop import Run
+from fedlabelnoise.runs.preparing import prepare
 from tests.support import SMALL, distance, products
 
 
@@ -83,7 +83,7 @@ def test_weights_pass_through_the_server_app_only_under_a_server(strategy, metho
     ],
 )
 def test_our_rules_equal_flowers_on_the_same_replies(strategy, rule, theirs):
-    ours, _ = strategy(server_rule=rule, clients=6, partition="dirichlet", warmup_rounds=0)
+    ours, result = strategy(server_rule=rule, clients=6, partition="dirichlet", warmup_rounds=0)
     messages = ours.configure_train(1, ArrayRecord(), ConfigRecord(), None)
     replies = list(exchange.exchange(DirectGrid(), messages, "", 60))
     updates = [each.update for reply in replies for each in records.unpack_replies(reply.content)]
@@ -92,9 +92,10 @@ def test_our_rules_equal_flowers_on_the_same_replies(strategy, rule, theirs):
         for u in updates
     ]
     stock = [Message(RecordDict(content), reply_to=messages[0]) for content in stock]
-    expected, result = theirs().aggregate_train(1, stock)[0], ours.aggregate_train(1, replies)[0]
+    expected = theirs().aggregate_train(1, stock)[0]
+    ours.aggregate_train(1, replies)
     assert len({update.kept for update in updates}) == 6
-    assert distance(records.from_record(result), records.from_record(expected)) < 1e-6
+    assert distance(result.coordinator.model, records.from_record(expected)) < 1e-6
 
 
 def test_batch_norms_counter_survives_the_records():

@@ -7,6 +7,7 @@ from safetensors.torch import save_file
 
 from fedlabelnoise.data.catalog import DATASETS
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.files import SavedModel
 from fedlabelnoise.models.frozen import load_extractor
 from fedlabelnoise.models.network import Network
 from tests.support import weights
@@ -47,3 +48,16 @@ def test_a_runs_inner_state_is_not_taken_for_a_model(run):
     path = run().folder / "checkpoint/run.safetensors"
     with pytest.raises(InputError, match="not a model"):
         load_extractor(str(path), 64, TASK, "cpu")
+
+
+def test_code_that_a_model_file_names_runs_only_if_it_is_the_runs_own(tmp_path):
+    code, mark, path = (tmp_path / name for name in ("net.py", "ran", "theirs.safetensors"))
+    code.write_text(
+        f"open({str(mark)!r}, 'w').close()\nfrom fedlabelnoise.models.architectures import mlp"
+    )
+    path.write_bytes(SavedModel(f"{code}:mlp", TASK, {}).to_bytes())
+    with pytest.raises(InputError, match="built by the code in"):
+        load_extractor(str(path), 64, TASK, "cpu")
+    assert not mark.exists()
+    load_extractor(str(path), 64, TASK, "cpu", own_model=f"{code}:mlp")
+    assert mark.exists()

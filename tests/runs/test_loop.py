@@ -9,7 +9,7 @@ import torch
 
 from fedlabelnoise import RunError
 from fedlabelnoise.engines import inline
-from fedlabelnoise.runs.experiment import prepare
+from fedlabelnoise.runs.preparing import prepare
 from tests.support import SMALL, label_rows, lines
 
 pytestmark = pytest.mark.usefixtures("plug_ins")

@@ -11,7 +11,7 @@ from torch.utils.data import TensorDataset
 
 import fedlabelnoise
 from fedlabelnoise import InputError
-from fedlabelnoise.data import limits
+from fedlabelnoise.denoisers.knn import Knn
 from tests.support import products
 from tests.user_files import animals, files, image_folder, read_csv, table_folder, write_csv
 
@@ -77,7 +77,7 @@ def test_any_client_gets_a_list_of_its_own_inside_the_run_folder(run, tmp_path, 
 
 
 def test_a_client_too_large_for_knn_is_refused_and_other_methods_run(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "NEIGHBOUR_SAMPLES", 10)
+    monkeypatch.setattr(Knn, "max_samples", 10)
     keys = files(table_folder(tmp_path / "data"))
     with pytest.raises(InputError, match="45 samples; the limit is 10"):
         run(**keys, method="fedknn")
@@ -185,3 +185,12 @@ def test_a_model_from_an_installed_module(run, tmp_path, monkeypatch):
     keys = files(table_folder(tmp_path / "data"), model="their_nets:tiny")
     assert run(**keys, **LEARN).summary["accuracy"] > 0.9
     del sys.modules["their_nets"]
+
+
+def test_another_schema_in_the_run_folder_is_neither_replaced_nor_taken_for_the_runs(run, tmp_path):
+    first = run(**files(table_folder(tmp_path / "first"))).folder / "schema.yaml"
+    (out := tmp_path / "out").mkdir()
+    (out / "schema.yaml").write_bytes(first.read_bytes())
+    with pytest.raises(InputError, match="not this run's schema"):
+        run(**files(table_folder(tmp_path / "other", classes=("x", "y", "z"))), out=out)
+    assert run(**files(tmp_path / "first"), out=out).summary["rounds"] == 3

@@ -16,6 +16,7 @@ from fedlabelnoise.data import idx
 from fedlabelnoise.engines import inline
 from fedlabelnoise.runs import folder as folders
 from fedlabelnoise.runs.host import Host
+from fedlabelnoise.runs.preparing import prepare
 from fedlabelnoise.strategies import registry
 from tests.data.test_catalog import IMAGES, encode, write_set
 from tests.support import SMALL, lines, long_enough, products
@@ -197,3 +198,19 @@ def test_a_run_that_is_still_going_cannot_be_resumed(run, monkeypatch):
     with folder.lock(), pytest.raises(InputError, match="still going"):
         resume(folder.path, rounds=SMALL["rounds"] + 1)
     assert folder.summary.exists()
+
+
+@pytest.mark.parametrize("method", ["fedcorr", "pens-select"])
+def test_a_method_whose_stages_follow_the_rounds_is_not_extended(run, method):
+    folder = run(method=method, rounds=6, train_samples=100).folder
+    with pytest.raises(InputError, match="fitted its stages to 6 rounds"):
+        resume(folder, rounds=12)
+
+
+def test_another_device_has_the_machines_keys_chosen_anew(run):
+    folder = run(device="cpu", gpus=0, hosts=1, train_samples=100).folder
+    same, other = (
+        prepare({"resume": True, "out": folder, "device": device}).config
+        for device in ("cpu", "cuda")
+    )
+    assert (same.gpus, same.hosts, other.gpus, other.hosts) == (0, 1, None, None)

@@ -69,3 +69,9 @@ def test_paths_become_absolute(tmp_path, monkeypatch):
     )
     expected = [str(tmp_path / name) for name in ("Edges.txt", "d", "m.safetensors")]
     assert [config.topology, config.data_dir, config.p_model] == expected
+
+
+@pytest.mark.parametrize(("freeze", "augment"), [(True, "none"), (False, "crop-flip")])
+def test_a_colour_set_is_augmented_unless_its_inputs_are_frozen_features(freeze, augment):
+    keys = {"dataset": "cifar10n", "model": "resnet18.a1_in1k", "freeze": freeze}
+    assert resolve(keys).augment == augment

@@ -40,6 +40,8 @@ def test_fedcorr_relabels_only_the_confident_among_the_worst():
     evidence = Evidence(given=np.zeros(4, int), classes=3, probs=probs, values=values)
     verdict, _ = fedcorr.Relabel(0.5, 0.5)(evidence, {"losses": np.array([4.0, 3, 2, 1])})
     assert verdict.labels.tolist() == [1, 0, 0, 0]
+    without_state, _ = fedcorr.Relabel(0.5, 0.5)(evidence, {})
+    assert without_state.labels.tolist() == [0, 0, 0, 0]
 
 
 def test_fedcorr_visits_each_client_then_trains_the_clean_ones_then_all():

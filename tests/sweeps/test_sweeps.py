@@ -1,3 +1,4 @@
+import codecs
 import shutil
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
+from fedlabelnoise.config import parse
 from fedlabelnoise.runs.folder import RunFolder
 from fedlabelnoise.sweeps import tables
 from fedlabelnoise.sweeps.cell import Outcome
@@ -114,13 +116,19 @@ def test_a_bad_file_is_refused_before_anything_runs(sweep, sections, cause):
     assert cause in result.stderr
 
 
+def test_null_means_what_it_does_in_a_runs_file(tmp_path):
+    (file := tmp_path / "sweep.yaml").write_text("base: {cache-dir: null}\ngrid: {noise: [null]}")
+    config = parse(read_cells(file)[0].keys)
+    assert (config.cache_dir, config.noise) == (parse({}).cache_dir, "none")
+
+
 def test_a_users_own_results_file_is_not_replaced(sweep):
     Path("results.csv").write_text("mine")
     assert (sweep(out=".").exit_code, Path("results.csv").read_text()) == (2, "mine")
 
 
 def test_names_stay_text_in_every_table(tmp_path):
-    names = ("<script>", "a_b & c", "=1|2")
+    names = ("<script>", "a_b & c", "=1|2", "é")
     tables.write(
         tmp_path, [tables.Result({"n": n}, Outcome("done"), {"accuracy": 1}) for n in names]
     )
@@ -129,6 +137,7 @@ def test_names_stay_text_in_every_table(tmp_path):
     assert r"a\_b \& c & 100.0" in latex
     assert all(text in markdown for text in (r"| \<script\> |", r"| a_b \& c |", r"| =1\|2 |"))
     assert read_csv(tmp_path / "results.csv")[2]["n"] == "'=1|2"
+    assert (tmp_path / "table.csv").read_bytes().startswith(codecs.BOM_UTF8)  # for Excel
 
 
 @pytest.mark.flower

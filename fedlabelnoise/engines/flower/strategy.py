@@ -13,7 +13,6 @@ from fedlabelnoise.engines.flower import records
 from fedlabelnoise.engines.flower.exchange import exchange
 from fedlabelnoise.runs import cohorts
 from fedlabelnoise.runs.loop import Run
-from fedlabelnoise.runs.scoring import Reply
 
 
 class CleanCountStrategy(Strategy):
@@ -46,9 +45,9 @@ class CleanCountStrategy(Strategy):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        answers, model = self._absorb(replies), self._run.coordinator.model
-        metrics = MetricRecord({"kept": sum(answer.update.kept for answer in answers)})
-        return None if model is None else records.to_record(model), metrics
+        answers = [each for reply in replies for each in records.unpack_replies(reply.content)]
+        self._run.complete(self._plan, answers)
+        return None, None
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -80,9 +79,4 @@ class CleanCountStrategy(Strategy):
         when = "in the closing pass" if self._plan.closing else f"in round {round}"
         replies = exchange(grid, messages, when, self._run.config.round_timeout)
         self._run.catch_up()
-        self._absorb(replies)
-
-    def _absorb(self, replies: Iterable[Message]) -> list[Reply]:
-        answers = [each for reply in replies for each in records.unpack_replies(reply.content)]
-        self._run.complete(self._plan, answers)
-        return answers
+        self.aggregate_train(round, replies)

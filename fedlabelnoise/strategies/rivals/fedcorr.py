@@ -70,7 +70,7 @@ class Relabel:
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
         given, probs, task = evidence.given, evidence.probs, evidence.values.get("relabel")
         chosen = np.full(len(given), task == _ALL)
-        if task == _WORST:
+        if task == _WORST and "losses" in state:  # a site can lose its state
             count = int(len(given) * evidence.values["noise"] * self.share)
             chosen[np.argsort(-state["losses"], kind="stable")[:count]] = True
         chosen &= probs.max(axis=1) > self.confidence
