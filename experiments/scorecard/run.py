@@ -16,15 +16,16 @@ from table import ABLATED_ROWS, ABLATIONS, EXTRA, MAIN, OURS, SEEDS, Scorecard, 
 
 
 def first_pass(row: str) -> list[Cell]:
+    ablations = [Cell(row, each, SEEDS[0]) for each in ABLATIONS.values() if row in ABLATED_ROWS]
     if row not in MAIN:
-        return [Cell(row, contender, seed) for contender in EXTRA for seed in SEEDS]
-    ablations = ABLATIONS.values() if row in ABLATED_ROWS else ()
-    once = [Cell(row, contender, SEEDS[0]) for contender in (OURS, *entrants(row), *ablations)]
-    return once + bounds(row, ceiling=True)
+        return [Cell(row, contender, seed) for contender in EXTRA for seed in SEEDS] + ablations
+    once = [Cell(row, contender, SEEDS[0]) for contender in (OURS, *entrants(row))]
+    return once + ablations + bounds(row, ceiling=True)
 
 
 def finals(row: str, card: Scorecard) -> list[Cell]:
-    return [Cell(row, c, seed) for c in (OURS, *card.best_rivals(row)) for seed in SEEDS]
+    repeated = [Cell(row, c, seed) for c in (OURS, *card.best_rivals(row)) for seed in SEEDS]
+    return repeated + card.with_momentum(row)
 
 
 def main() -> None:

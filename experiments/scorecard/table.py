@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
-from cells import ROWS, TRUTH, Cell, Results
+from cells import MOMENTUM, ROWS, TRUTH, Cell, Results
 
 OURS = "consensus"
 SEEDS = (0, 1, 2)
@@ -28,7 +28,7 @@ ABLATIONS = {
     "No server momentum": f"{OURS} server-momentum=0",
     "No denoiser": f"{OURS} denoiser=none",
 }
-ABLATED_ROWS = ("3", "8", "9")
+ABLATED_ROWS = ("8", "9", "c")
 MAIN = {row: about for row, about in ROWS.items() if not about.get("extra")}
 EXTRA = (OURS, "fedavg", "fedknn", "sce", "confident-learning")
 """These enter the other rows, on all seeds."""
@@ -74,6 +74,11 @@ class Scorecard:
 
     def best_rivals(self, row: str) -> list[str]:
         return sorted(entrants(row), key=lambda c: -(self.figure(Cell(row, c, SEEDS[0])) or 0))[:2]
+
+    def with_momentum(self, row: str) -> list[Cell]:
+        """Name the best rival's cell with our server momentum, if the row has a server."""
+        served = entered(row, "fedcorr")
+        return [Cell(row, f"{self.best_rivals(row)[0]} {MOMENTUM}", SEEDS[0])] if served else []
 
     def headline(self) -> str:
         lines, shares = [], []
@@ -122,6 +127,9 @@ class Scorecard:
             served = [found[row] for row in MAIN if entered(row, "fedcorr")]
             mean = None if None in served else _mean([value or 0 for value in served])
             lines.append([f"`{contender}`", *map(_percent, [*found.values(), mean])])
+        sped = {row: self.figure(cell) for row in MAIN for cell in self.with_momentum(row)}
+        mean = None if None in sped.values() else _mean([value or 0 for value in sped.values()])
+        lines.append(["Best rival, with momentum", *map(_percent, [*map(sped.get, MAIN), mean])])
         return _markdown(["Method", *MAIN, "Mean without 7"], lines)
 
     def ablation(self) -> str:
