@@ -114,6 +114,7 @@ def _f1_by_client(groups: Groups) -> Figure:
     axes.boxplot(
         found, positions=range(len(found)), orientation="horizontal", manage_ticks=False, widths=0.5
     )
+    axes.set_xlabel("f1_wrong")
     return figure
 
 

@@ -44,10 +44,16 @@ def _cells(sweep: Path) -> list[tuple[str, Finished | str]]:
         ) from None
     return [
         (
-            ", ".join(cell[axis] for axis in axes) or "all seeds",
+            ", ".join(_titled(axis, cell[axis]) for axis in axes) or "all seeds",
             read_finished(RunFolder(sweep / cell["folder"]))
             if cell["status"] == "done"
             else cell["error"],
         )
         for cell in cells
     ]
+
+
+def _titled(axis: str, value: str) -> str:
+    """A name speaks for itself. A number or a switch needs its axis."""
+    speaks = value[:1].isalpha() and value.lower() not in ("true", "false", "none")
+    return value if speaks else f"{axis}={value}"

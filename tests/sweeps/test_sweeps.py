@@ -179,3 +179,8 @@ def test_the_example_runs_and_is_reported(cli):
     assert cli("sweep", "examples/sweep.yaml", "--out", "out", *words).exit_code == 0
     assert "unlikely.py:unlikely, pairflip 0.3" in Path("out/report.html").read_text()
     assert not list(Path("out/cells").rglob("report.html"))
+
+
+def test_a_number_in_a_legend_comes_with_its_axis(sweep):
+    assert sweep(grid={"method": ["fedavg"], "noise-rate": [0.1, 0.2]}).exit_code == 0
+    assert "fedavg, noise-rate=0.2" in Path("out/report.html").read_text()
