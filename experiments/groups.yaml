@@ -1,11 +1,9 @@
 # The tables of docs/results.md, for measure.py. A cell's keys override the group's file.
 feddual:
   file: quick-feddual.yaml
-  figures: accuracy_last_10 f1_wrong f1_clean label_accuracy
+  figures: f1_wrong f1_clean label_accuracy
   cells:
     - method=fedavg
-    - method=fedprox
-    - method=fedcoravg
     - method=pknn
     - method=pcores
     - method=fedknn-pretrain
@@ -17,8 +15,8 @@ feddual:
 clean:
   file: quick-feddual.yaml
   keys: noise=none
-  figures: accuracy_last_10 flagged
-  cells: [method=fedavg, method=fedknn, method=fedcores]
+  figures: flagged
+  cells: [method=fedknn, method=fedcores]
 
 dflmv:
   file: quick-dflmv.yaml

@@ -1,0 +1,39 @@
+"""The docs' tables are those that the committed measurements give."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.user_files import read_csv
+
+ROOT = Path(__file__).parents[1]
+SCORECARD, PAPERS = ROOT / "experiments/scorecard", ROOT / "experiments/papers"
+
+
+def scorecard(*arguments):
+    command = [sys.executable, SCORECARD / "run.py", "--jobs", "1", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_scorecard_is_complete_and_its_page_is_current():
+    tables, page = scorecard().split("\n\n"), (ROOT / "docs/consensus.md").read_text()
+    assert len(tables) == 5
+    assert [table for table in tables if table not in page] == []
+
+
+def test_the_scorecard_measures_only_a_missing_cell_and_finds_the_committed_figure(tmp_path):
+    lines = (SCORECARD / "results.csv").read_text().splitlines(keepends=True)
+    [gone] = [line for line in lines if line.startswith("8,consensus,0,")]
+    (results := tmp_path / "results.csv").write_text("".join(x for x in lines if x != gone))
+    assert scorecard("--results", results).startswith("1/1: row 8, consensus, seed 0\n")
+    accuracy = float(read_csv(results)[-1]["accuracy"])
+    assert accuracy == pytest.approx(float(gone.split(",")[3]), abs=0.02)
+
+
+@pytest.mark.parametrize("results", sorted(PAPERS.glob("*.reduced.csv")), ids=lambda p: p.stem)
+def test_the_reproduction_page_is_current(results):
+    table = runpy.run_path(str(PAPERS / "compare.py"))["compared"](results)
+    assert table in (ROOT / "docs/reproduction.md").read_text()
