@@ -115,7 +115,7 @@ def test_a_replaced_image_is_not_taken_from_the_cache(run, tmp_path):
 def test_the_contact_sheet_shows_the_suspect_first_and_names_stay_text(run, tmp_path):
     train = image_folder(tmp_path / "data/train", count=10)
     (train / "blue/0.png").rename(train / "red/<script>.png")
-    folder = run(**files(train.parent, clients=1, knn_k=5), **SMALL_CNN).folder
+    folder = run(**files(train.parent, clients=1, rounds=10, local_epochs=5), **SMALL_CNN).folder
     top = read_csv(folder / "labels/0.csv")[0]
     assert (top["id"], top["given"], top["suggested"]) == ("train/red/<script>.png", "red", "blue")
     page = (folder / "sheets/0.html").read_text()

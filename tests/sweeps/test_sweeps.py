@@ -182,5 +182,6 @@ def test_the_example_runs_and_is_reported(cli):
 
 
 def test_a_number_in_a_legend_comes_with_its_axis(sweep):
-    assert sweep(grid={"method": ["fedavg"], "noise-rate": [0.1, 0.2]}).exit_code == 0
+    grid = {"method": ["fedavg"], "noise-rate": [0.1, 0.2]}
+    assert sweep(grid=grid, base=BASE | {"report": True}).exit_code == 0
     assert "fedavg, noise-rate=0.2" in Path("out/report.html").read_text()
