@@ -12,7 +12,8 @@ from fedlabelnoise.clients.messages import Instruction
 from fedlabelnoise.data.types import Partition, Task
 from fedlabelnoise.models.network import Network
 
-EXAMPLE = Path(__file__).parents[1] / "examples/plug-in"
+ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "examples/plug-in"
 SMALL = {
     "engine": "inline",
     "device": "cpu",
@@ -74,3 +75,7 @@ def toy_client(samples=24, classes=3, model="mlp", shape=(1, 8, 8), device="cpu"
         network=network,
         weights=network.initial(rng),
     )
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()

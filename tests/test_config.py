@@ -7,8 +7,8 @@ import pytest
 import fedlabelnoise
 from fedlabelnoise.config import KEYS, RunConfig, parse
 from fedlabelnoise.errors import InputError
+from tests.support import ROOT
 
-ROOT = Path(__file__).parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 

@@ -3,7 +3,6 @@ import runpy
 import shlex
 import shutil
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -11,14 +10,9 @@ import fedlabelnoise
 from fedlabelnoise.runs.key_files import read_assignments, read_yaml
 from fedlabelnoise.runs.settings import resolve
 from fedlabelnoise.strategies import registry
-from tests.support import EXAMPLE, lines
+from tests.support import EXAMPLE, ROOT, lines, page
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text()
 
 
 def block(name, language, index=0):

@@ -1,12 +1,10 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import fedlabelnoise
-
-ROOT = Path(__file__).parents[1]
+from tests.support import ROOT
 
 
 def python_without(modules, code):

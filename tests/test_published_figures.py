@@ -3,13 +3,12 @@
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support import ROOT, page
 from tests.user_files import read_csv
 
-ROOT = Path(__file__).parents[1]
 SCORECARD, PAPERS = ROOT / "experiments/scorecard", ROOT / "experiments/papers"
 
 
@@ -19,9 +18,9 @@ def scorecard(*arguments):
 
 
 def test_the_scorecard_is_complete_and_its_page_is_current():
-    tables, page = scorecard().split("\n\n"), (ROOT / "docs/consensus.md").read_text()
+    tables, text = scorecard().split("\n\n"), page("consensus.md")
     assert len(tables) == 5
-    assert [table for table in tables if table not in page] == []
+    assert [table for table in tables if table not in text] == []
 
 
 def test_the_scorecard_measures_only_a_missing_cell_and_finds_the_committed_figure(tmp_path):
@@ -36,4 +35,4 @@ def test_the_scorecard_measures_only_a_missing_cell_and_finds_the_committed_figu
 @pytest.mark.parametrize("results", sorted(PAPERS.glob("*.reduced.csv")), ids=lambda p: p.stem)
 def test_the_reproduction_page_is_current(results):
     table = runpy.run_path(str(PAPERS / "compare.py"))["compared"](results)
-    assert table in (ROOT / "docs/reproduction.md").read_text()
+    assert table in page("reproduction.md")

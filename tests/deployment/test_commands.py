@@ -3,16 +3,16 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 import yaml
 
 from fedlabelnoise.deployment.commands import deploy
 from tests.deployment.stage import SITES, write_sites
+from tests.support import ROOT
 from tests.user_files import animals, write_csv
 
-DOCKER = Path(__file__).parents[2] / "docker"
+DOCKER = ROOT / "docker"
 
 
 @pytest.fixture

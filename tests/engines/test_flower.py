@@ -16,12 +16,11 @@ import fedlabelnoise
 from fedlabelnoise.config import parse
 from fedlabelnoise.engines.flower.sandbox import Sandbox
 from tests.engines.processes import PATIENCE, alive, free_port, launch, listens, watch
-from tests.support import SMALL, label_rows, products
+from tests.support import ROOT, SMALL, label_rows, products
 from tests.user_files import read_csv
 
 pytestmark = [pytest.mark.flower, pytest.mark.usefixtures("plug_ins")]
 
-ROOT = Path(__file__).parents[2]
 FLOWER = SMALL | {"engine": "flower"}
 GOSSIP = {"method": "watched", "clients": 6, "neighbors": 2, "rounds": 6, "timing": "async"}
 GOSSIP |= {"speed_spread": 2, "offline_rate": 0.2, "message_loss": 0.1, "partition": "dirichlet"}

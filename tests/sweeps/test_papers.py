@@ -1,13 +1,12 @@
-from pathlib import Path
-
 import pytest
 
 from fedlabelnoise.runs.settings import resolve
 from fedlabelnoise.sweeps.cell import portable, run_cell
 from fedlabelnoise.sweeps.grid import read_cells
+from tests.support import ROOT
 from tests.user_files import read_csv
 
-FILES = sorted((Path(__file__).parents[2] / "experiments/papers").glob("*.yaml"))
+FILES = sorted((ROOT / "experiments/papers").glob("*.yaml"))
 TINY = {"dataset": "digits", "model": "mlp", "train-samples": 300, "clients": 10, "rounds": 2}
 TINY |= {"local-epochs": 1, "correction-round": 2, "classes-per-client": 5}
 
