@@ -1,7 +1,6 @@
 """The docs' tables are those that the committed measurements give."""
 
 import runpy
-import subprocess
 import sys
 
 import pytest
@@ -12,18 +11,30 @@ from tests.user_files import read_csv
 SCORECARD, PAPERS = ROOT / "experiments/scorecard", ROOT / "experiments/papers"
 
 
-def scorecard(*arguments):
-    command = [sys.executable, SCORECARD / "run.py", "--jobs", "1", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+@pytest.fixture
+def scorecard(monkeypatch, capsys):
+    """Run the script in this process, which has torch loaded, and return what it prints."""
+    monkeypatch.syspath_prepend(SCORECARD)
+
+    def printed(*arguments):
+        monkeypatch.setattr(sys, "argv", ["run.py", "--jobs", "1", *map(str, arguments)])
+        runpy.run_path(str(SCORECARD / "run.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    yield printed
+    for module in SCORECARD.glob("*.py"):
+        sys.modules.pop(module.stem, None)
 
 
-def test_the_scorecard_is_complete_and_its_page_is_current():
+def test_the_scorecard_is_complete_and_its_page_is_current(scorecard):
     tables, text = scorecard().split("\n\n"), page("consensus.md")
     assert len(tables) == 5
     assert [table for table in tables if table not in text] == []
 
 
-def test_the_scorecard_measures_only_a_missing_cell_and_finds_the_committed_figure(tmp_path):
+def test_the_scorecard_measures_only_a_missing_cell_and_finds_the_committed_figure(
+    scorecard, tmp_path
+):
     lines = (SCORECARD / "results.csv").read_text().splitlines(keepends=True)
     [gone] = [line for line in lines if line.startswith("8,consensus,0,")]
     (results := tmp_path / "results.csv").write_text("".join(x for x in lines if x != gone))
