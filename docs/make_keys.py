@@ -1,6 +1,6 @@
 """Print docs/keys.md from `RunConfig`: python docs/make_keys.py > docs/keys.md"""
 
-from fedlabelnoise.config import KEYS, MAX_CLIENTS, MAX_HOSTS, MAX_ROUNDS, choices
+from fedlabelnoise.config.keys import KEYS, MAX_CLIENTS, MAX_HOSTS, MAX_ROUNDS, choices
 
 GROUPS = {
     "method": "Method",

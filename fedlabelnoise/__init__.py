@@ -12,12 +12,21 @@ from fedlabelnoise.version import __version__ as __version__
 if TYPE_CHECKING:
     from fedlabelnoise.api import RunResult, predict, resume, run
     from fedlabelnoise.clients.client import Client
-    from fedlabelnoise.clients.losses import Batch, BatchLoss, Criterion, SampleLoss
-    from fedlabelnoise.clients.messages import Instruction, Update
-    from fedlabelnoise.config import RunConfig
+    from fedlabelnoise.clients.losses import (
+        Batch,
+        BatchLoss,
+        Criterion,
+        CrossEntropy,
+        LogitAdjusted,
+        SampleLoss,
+    )
+    from fedlabelnoise.clients.p_models import PModel, PretrainedModel
+    from fedlabelnoise.clients.phases import Phase, StepResult
+    from fedlabelnoise.clients.sgd import Job
+    from fedlabelnoise.config.keys import RunConfig
+    from fedlabelnoise.data.types import Task
     from fedlabelnoise.denoisers.base import Evidence, Verdict
     from fedlabelnoise.denoisers.conformance import check_denoiser
-    from fedlabelnoise.denoisers.standalone import denoise
     from fedlabelnoise.engines.flower.clean_count import CleanCountFedAvg
     from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
     from fedlabelnoise.evaluation.bounds import (
@@ -26,27 +35,42 @@ if TYPE_CHECKING:
         vote_error_bound,
         voters_needed,
     )
-    from fedlabelnoise.runs.prediction import Predictions
+    from fedlabelnoise.methods.consensus.standalone import denoise
+    from fedlabelnoise.outputs.prediction import Predictions
+    from fedlabelnoise.protocol import ArraySpec, Instruction, Update
+    from fedlabelnoise.strategies.merges import PeerModel
     from fedlabelnoise.strategies.planners import Planner, Turn
     from fedlabelnoise.strategies.recipe import Recipe
+    from fedlabelnoise.strategies.rules import ServerRule
 
 __all__ = [
+    "ArraySpec",
     "Batch",
     "BatchLoss",
     "CleanCountFedAvg",
     "Client",
     "Criterion",
+    "CrossEntropy",
     "Evidence",
     "FedLabelNoiseError",
     "InputError",
     "Instruction",
+    "Job",
+    "LogitAdjusted",
+    "PModel",
+    "PeerModel",
+    "Phase",
     "Planner",
     "Predictions",
+    "PretrainedModel",
     "Recipe",
     "RunConfig",
     "RunError",
     "RunResult",
     "SampleLoss",
+    "ServerRule",
+    "StepResult",
+    "Task",
     "Turn",
     "Update",
     "Verdict",
@@ -61,27 +85,46 @@ __all__ = [
     "voters_needed",
 ]
 
-# From light to heavy: a name is taken from the first module that has it.
-_MODULES = (
-    "errors",
-    "evaluation.bounds",
-    "denoisers.base",
-    "denoisers.conformance",
-    "denoisers.standalone",
-    "strategies.planners",
-    "config",
-    "clients.losses",
-    "strategies.recipe",
-    "api",
-    "engines.flower.clean_count",
-)
+_NAMES_BY_MODULE = {
+    "api": ["RunResult", "predict", "resume", "run"],
+    "clients.client": ["Client"],
+    "clients.losses": [
+        "Batch",
+        "BatchLoss",
+        "Criterion",
+        "CrossEntropy",
+        "LogitAdjusted",
+        "SampleLoss",
+    ],
+    "clients.p_models": ["PModel", "PretrainedModel"],
+    "clients.phases": ["Phase", "StepResult"],
+    "clients.sgd": ["Job"],
+    "config.keys": ["RunConfig"],
+    "data.types": ["Task"],
+    "denoisers.base": ["Evidence", "Verdict"],
+    "denoisers.conformance": ["check_denoiser"],
+    "engines.flower.clean_count": ["CleanCountFedAvg"],
+    "errors": ["FedLabelNoiseError", "InputError", "RunError"],
+    "evaluation.bounds": [
+        "confusion_error_bound",
+        "generalization_bound",
+        "vote_error_bound",
+        "voters_needed",
+    ],
+    "methods.consensus.standalone": ["denoise"],
+    "outputs.prediction": ["Predictions"],
+    "protocol": ["ArraySpec", "Instruction", "Update"],
+    "strategies.merges": ["PeerModel"],
+    "strategies.planners": ["Planner", "Turn"],
+    "strategies.recipe": ["Recipe"],
+    "strategies.rules": ["ServerRule"],
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for path in _MODULES:
-            if hasattr(module := import_module(f"{__name__}.{path}"), name):
-                return getattr(module, name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -8,19 +8,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fedlabelnoise.config import spell
-from fedlabelnoise.data import objects
+from fedlabelnoise.config.key_files import read_yaml
+from fedlabelnoise.config.parsing import spell
+from fedlabelnoise.data.files import objects
 from fedlabelnoise.engines import inline
-from fedlabelnoise.engines.flower import launcher
+from fedlabelnoise.engines.flower.launch import launcher
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.runs import prediction
-from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import RunFolder, choose
-from fedlabelnoise.runs.key_files import read_yaml
-from fedlabelnoise.runs.prediction import Predictions
-from fedlabelnoise.runs.preparing import prepare
-from fedlabelnoise.runs.progress import progress_bar
-from fedlabelnoise.runs.settings import resolve
+from fedlabelnoise.experiment.experiment import Experiment
+from fedlabelnoise.outputs import prediction
+from fedlabelnoise.outputs.folder import RunFolder, choose
+from fedlabelnoise.outputs.prediction import Predictions
+from fedlabelnoise.outputs.progress import progress_bar
+from fedlabelnoise.setup.preparing import prepare
+from fedlabelnoise.setup.resuming import is_finished
+from fedlabelnoise.setup.settings import resolve
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,10 @@ def run(
         experiment = prepare(settings)
     else:
         experiment = _prepare_with(train, test, settings)
-    if experiment.config.sites:
+    if not experiment.federation.holds_data:
         raise InputError("This is a deployment. Start it with `fedlabelnoise deploy server`.")
     engine = inline if experiment.config.engine == "inline" else launcher
-    if not experiment.is_finished:
+    if not is_finished(experiment.config):
         with progress_bar(experiment, quiet=not progress) as on_round:
             engine.execute(experiment, on_round)
     folder = RunFolder(Path(experiment.config.out))

@@ -1,5 +1,6 @@
 """The Flower ServerApp: greet the nodes, then drive one run."""
 
+from dataclasses import replace
 from functools import partial
 from logging import INFO, WARNING
 
@@ -10,18 +11,19 @@ from joblib import cpu_count
 
 from fedlabelnoise.engines.cohort_size import choose_trainer
 from fedlabelnoise.engines.flower import records
-from fedlabelnoise.engines.flower.deployed import DeployedStrategy
+from fedlabelnoise.engines.flower.deployed import ToSites
 from fedlabelnoise.engines.flower.exchange import START_SECONDS, exchange, wait_for_nodes
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
-from fedlabelnoise.engines.resources import choose_threads, keep_freed_memory, using_threads
+from fedlabelnoise.engines.machine import choose_threads, keep_freed_memory, using_threads
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.outputs import progress
+from fedlabelnoise.outputs.folder import Line
 from fedlabelnoise.overlay.mailbox import Mailbox
-from fedlabelnoise.runs import progress
-from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import Line
-from fedlabelnoise.runs.loop import Run
-from fedlabelnoise.runs.preparing import prepare
+from fedlabelnoise.server.loop import Run
+from fedlabelnoise.setup.preparing import prepare
+from fedlabelnoise.setup.resuming import is_finished
 
 app = ServerApp()
 
@@ -31,13 +33,13 @@ def main(grid: Grid, context: Context) -> None:
     experiment = prepare(context.run_config)
     if experiment.config.engine != "flower":
         raise InputError("engine=inline runs without Flower: start it with `fedlabelnoise run`.")
-    if experiment.is_finished:
+    if is_finished(experiment.config):
         log(INFO, "The run in %s is already finished.", experiment.config.out)
         return
     log(INFO, "%s", progress.heading(experiment))
     for warning in experiment.warnings():
         log(WARNING, "%s", warning)
-    run = (_deploy if experiment.config.sites else _simulate)(grid, experiment)
+    run = (_simulate if experiment.federation.holds_data else _deploy)(grid, experiment)
     log(INFO, "Finished.\n%s", progress.describe_result(run.folder.read_summary(), run.folder.path))
 
 
@@ -45,7 +47,7 @@ def _deploy(grid: Grid, experiment: Experiment) -> Run:
     """Sites have no Ray, so under gossip the mailboxes are here, and Flower relays the models."""
     mailbox = Mailbox() if experiment.topology else None
     with Run(experiment, mailbox, partial(_show, experiment)) as run:
-        DeployedStrategy(run, grid).start(grid)
+        run.drive(ToSites(run, grid))
     return run
 
 
@@ -60,8 +62,8 @@ def _simulate(grid: Grid, experiment: Experiment) -> Run:
     run = Run(experiment, mailboxes, partial(_show, experiment))
     with run, using_threads(config.threads or 1):  # it evaluates beside the hosts, as one of them
         actors = len(nodes) if mailboxes else 0
-        briefing = records.Briefing(run.id, config, experiment.federation.fingerprint, actors)
-        CleanCountStrategy(run, nodes, briefing).start(grid)
+        run_info = records.RunInfo(run.id, config, experiment.federation.fingerprint, actors)
+        CleanCountStrategy(run, nodes, run_info).start(grid)
     return run
 
 
@@ -80,13 +82,15 @@ def _meet_hosts(grid: Grid, experiment: Experiment) -> tuple[Experiment, list[in
     first = wait_for_nodes(grid, 1)[: config.hosts or cpu_count()]
     hellos = [Message(RecordDict(), node, MessageType.QUERY) for node in first]
     replies = list(exchange(grid, hellos, "while starting", START_SECONDS))
-    greeting, _ = records.unpack(replies[0].content, records.Greeting)
-    hosts = min(config.hosts or experiment.clients_a_round, greeting.nodes)
-    settled = experiment.settled(
+    node_info, _ = records.unpack(replies[0].content, records.NodeInfo)
+    hosts = min(config.hosts or experiment.clients_a_round, node_info.nodes)
+    choices = replace(
+        experiment.machine,
         hosts=hosts,
-        threads=choose_threads(experiment, greeting.cores),
-        gpus=greeting.gpus if config.gpus is None else config.gpus,
-        device=choose_device(config.device, greeting.gpus > 0),
+        threads=choose_threads(experiment, node_info.cores),
+        gpus=node_info.gpus if config.gpus is None else config.gpus,
+        device=choose_device(config.device, node_info.gpus > 0),
     )
-    settled = settled.settled(**choose_trainer(settled, greeting.gpu))
+    sized = experiment.on(choices)
+    settled = sized.on(choose_trainer(sized, node_info.gpu))
     return settled, wait_for_nodes(grid, hosts)[:hosts]

@@ -26,10 +26,6 @@ def compose(path: Path, limit: int) -> yaml.Node | None:
     return root
 
 
-def is_null(node: yaml.Node) -> bool:
-    return node.tag.endswith(":null") and bool(node.value)
-
-
 def plain(root: yaml.Node, depth: int = 6, nulls: bool = False) -> Any:
     """Turn nodes into dictionaries, lists and text. A key that is set twice is refused.
 
@@ -41,7 +37,8 @@ def plain(root: yaml.Node, depth: int = 6, nulls: bool = False) -> Any:
         if not depth or next(budget, None) is None:  # aliases can multiply without end
             raise InputError(f"line {node.start_mark.line + 1} nests or repeats too much.")
         if isinstance(node, yaml.ScalarNode):
-            return None if nulls and is_null(node) else node.value.strip()
+            is_null = node.tag.endswith(":null") and bool(node.value)
+            return None if nulls and is_null else node.value.strip()
         if isinstance(node, yaml.SequenceNode):
             return [convert(item, depth - 1) for item in node.value]
         content = {}

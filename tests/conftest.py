@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import fedlabelnoise
 from fedlabelnoise.cli import main
-from tests.support import EXAMPLE, SMALL
+from tests.support import EXAMPLE, ROOT, SMALL
 
 CACHE = Path.home() / ".cache"
 
@@ -57,12 +57,13 @@ def plug_ins(tmp_path_factory, monkeypatch):
     names = ("counter", "fragile", "drop_all", "sloppy", "watched", "saboteur", "mismatched")
     entries = [f"{name} = their_methods:{name}" for name in names] + ["broken = no_such_module:x"]
     shutil.copy(EXAMPLE / "unlikely.py", site)
-    entries.append("unlikely = unlikely:unlikely")
+    shutil.copy(ROOT / "examples/class-means/class_means.py", site)
+    entries += ["unlikely = unlikely:unlikely", "class-means = class_means:class_means"]
     (about / "entry_points.txt").write_text("\n".join(["[fedlabelnoise.methods]", *entries]))
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     yield
-    for name in ("their_methods", "unlikely"):
+    for name in ("their_methods", "unlikely", "class_means"):
         sys.modules.pop(name, None)
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import psutil
 
 from fedlabelnoise import Recipe, Verdict
-from fedlabelnoise.clients.pmodels import OtherModels
-from fedlabelnoise.denoisers.knn import Knn
+from fedlabelnoise.methods.dflmv.planner import VoteOnce
+from fedlabelnoise.methods.dflmv.voters import OtherModels
+from fedlabelnoise.methods.feddual.knn import Knn
 from fedlabelnoise.strategies import registry
-from fedlabelnoise.strategies.planners import Planner, VoteOnce
+from fedlabelnoise.strategies.planners import Planner
 
 
 @dataclass

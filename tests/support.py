@@ -8,9 +8,9 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from fedlabelnoise.clients.client import Client
-from fedlabelnoise.clients.messages import Instruction
 from fedlabelnoise.data.types import Partition, Task
 from fedlabelnoise.models.network import Network
+from fedlabelnoise.protocol import Instruction
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples/plug-in"

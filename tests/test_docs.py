@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 
 import fedlabelnoise
-from fedlabelnoise.runs.key_files import read_assignments, read_yaml
-from fedlabelnoise.runs.settings import resolve
+from fedlabelnoise.config.key_files import read_assignments, read_yaml
+from fedlabelnoise.setup.settings import resolve
 from fedlabelnoise.strategies import registry
 from tests.support import EXAMPLE, ROOT, lines, page
 
@@ -24,8 +24,8 @@ def test_the_keys_page_is_current():
 
 
 def test_every_method_and_option_is_documented():
-    for name, factory in registry._BUILT_IN.items():
-        for word in (name, *registry.options_of(factory)):
+    for name in registry.BUILT_IN:
+        for word in (name, *registry.options_of(registry.find(name))):
             assert f"`{word}`" in page("methods.md")
 
 

@@ -5,8 +5,8 @@ import csv
 import numpy as np
 from PIL import Image
 
-from fedlabelnoise.config import parse
-from fedlabelnoise.data import own
+from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.experiment import user_data
 
 CLASSES = ("cat", "dog", "owl")
 COLOURS = {"red": (200, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 200)}
@@ -61,7 +61,7 @@ def image_folder(folder, count=8):
 
 
 def load(folder, schema=None, **keys):
-    return own.load(parse({"dataset": "files", "data-dir": folder} | keys), schema)
+    return user_data.load(parse({"dataset": "files", "data-dir": folder} | keys), schema)
 
 
 def files(folder, **keys):

@@ -12,8 +12,8 @@ from data import Folders
 
 from fedlabelnoise import Recipe, RunError
 from fedlabelnoise.engines import inline
-from fedlabelnoise.runs.folder import RunFolder
-from fedlabelnoise.runs.preparing import prepare
+from fedlabelnoise.outputs.folder import RunFolder
+from fedlabelnoise.setup.preparing import prepare
 from fedlabelnoise.strategies import registry
 from fedlabelnoise.strategies.assembly import rule_for
 
@@ -47,7 +47,7 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
         folder = RunFolder(Path(scratch, "run"))
         keys |= {"out": folder.path}
         experiment = prepare(_same_budget(keys) if method == "fedcorr" else keys)
-        experiment = experiment.settled(eval_from=max(1, experiment.config.rounds - 9))
+        experiment = experiment.with_keys({"eval-from": max(1, experiment.config.rounds - 9)})
         if TRUTH in words:  # as if all had been reviewed, which leaves the partitions as they are
             train = experiment.federation.dataset.train
             true = train.y if train.true is None else train.true

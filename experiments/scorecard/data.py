@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn import datasets
 
-from fedlabelnoise.data import catalog
+from fedlabelnoise.data.benchmarks import catalog
 
 SHIRT = 6
 

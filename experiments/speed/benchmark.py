@@ -23,10 +23,10 @@ import numpy as np
 import psutil
 from contenders import HERE, TABLES, Contender, Table
 
-from fedlabelnoise.config import RunConfig
-from fedlabelnoise.data import catalog
-from fedlabelnoise.engines.flower.sandbox import Sandbox
-from fedlabelnoise.engines.resources import Machine
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.data.benchmarks import catalog
+from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
+from fedlabelnoise.engines.machine import Machine
 
 WARM_UP = 2
 COLUMNS = "Seconds a round | µs a sample | Ratio | Start-up, s | Peak GB, early and late | Accuracy"

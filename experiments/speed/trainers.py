@@ -12,7 +12,7 @@ from fedlabelnoise.clients.losses import CrossEntropy
 from fedlabelnoise.clients.sgd import Job, Sgd
 from fedlabelnoise.clients.trainer import OneByOne
 from fedlabelnoise.engines.cohort_size import CACHE_BYTES
-from fedlabelnoise.engines.resources import keep_freed_memory, using_threads
+from fedlabelnoise.engines.machine import keep_freed_memory, using_threads
 from fedlabelnoise.models.network import Network
 
 COHORT, BATCH, REPEATS = 5, 32, 5

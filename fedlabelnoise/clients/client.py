@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
-from fedlabelnoise.arrays import Array, Floats, Ints, State, Weights
-from fedlabelnoise.clients.messages import Instruction
+from fedlabelnoise import compat
+from fedlabelnoise.arrays import Array, Floats, Ints, Mask, State, Weights, digest
 from fedlabelnoise.data.types import Partition, Rows, Task
 from fedlabelnoise.models.inputs import Inputs, standardised
 from fedlabelnoise.models.network import Network, Outputs
+from fedlabelnoise.protocol import Instruction
 from fedlabelnoise.seeds import generator
 
 Cache = Callable[[str, Callable[[], Array]], Array]
 """From a name and a computation to its result, which is computed once for a client."""
 
 
+@compat.client
 @dataclass(kw_only=True)
 class Client:
     """What the parts of a recipe work on. It holds no true label and no test data."""
@@ -29,7 +31,9 @@ class Client:
     network: Network
     weights: Weights
     """The G-model as received or, under gossip, as merged."""
-    voters: Sequence[Weights] = ()
+    peer_models: Sequence[Weights] = ()
+    """Other clients' models, in a phase that reads them."""
+    closing: bool = False
     state: dict[str, State] = field(default_factory=dict)
     """Each part's memory, under the part's name. The host saves it after the step."""
     cached: Cache = lambda name, compute: compute()
@@ -47,6 +51,30 @@ class Client:
         return self.partition.given.copy()
 
     @property
+    def trusted(self) -> Mask:
+        """Marks the labels that the user has reviewed."""
+        return self.partition.trusted.copy()
+
+    @property
+    def original(self) -> Ints:
+        """The labels from before any review."""
+        original = self.partition.original
+        return self.given if original is None else original.copy()
+
+    @property
+    def checks(self) -> Array:
+        """A 64-bit fingerprint of each sample's content, which copies share."""
+        if self.partition.checks is not None:
+            return self.partition.checks
+        rows = (row for batch in self.batches() for row in batch)
+        return np.array([int(digest(row)[:16], 16) for row in rows], np.uint64)
+
+    @property
+    def arrays(self) -> Mapping[str, Array]:
+        """The arrays that the planner sent. Clients share them, so they are read-only."""
+        return {name: np.broadcast_to(a, a.shape) for name, a in self.instruction.arrays.items()}
+
+    @property
     def values(self) -> Mapping[str, float]:
         """The numbers that the planner sent."""
         return self.instruction.values
@@ -62,6 +90,11 @@ class Client:
             self._inputs = standardised(x, self.task, self.network.device)
         return self._inputs
 
+    def batches(self, size: int = 4_096) -> Iterator[Floats]:
+        """Read the inputs in order, `size` samples at a time, as NumPy arrays."""
+        x = self.partition.x
+        return (self.task.inputs(x[start : start + size]) for start in range(0, len(x), size))
+
     @property
     def view(self) -> Outputs:
         """The G-model's outputs: one forward pass, shared by all parts that need it."""
@@ -75,6 +108,10 @@ class Client:
     def probabilities(self, models: Sequence[Weights]) -> Iterator[Floats]:
         """Apply many models. Only a few of their results are in memory at a time."""
         return self.network.probabilities(models, self.inputs, self.together)
+
+    def fresh_weights(self, purpose: str) -> Weights:
+        """Initialise a model of the run's architecture."""
+        return self.network.initial(self.rng(purpose))
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Return this client's stream for `purpose` in this round."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedlabelnoise.arrays import Weights
-from fedlabelnoise.clients.messages import GLOBAL, Update
+from fedlabelnoise.protocol import GLOBAL, Update
 
 _LEAST_VARIANCE = 1e-5
 
@@ -25,7 +25,9 @@ class Privacy:
 
     def protect(self, update: Update, start: Weights) -> Update:
         """Leave nothing in an update that depends on the data, but for the noised model."""
-        bare = Update(client=update.client, voters=update.voters, saved_state=update.saved_state)
+        bare = Update(
+            client=update.client, peers_heard=update.peers_heard, saved_state=update.saved_state
+        )
         if not update.models:
             return bare
         return replace(bare, kept=1, models={GLOBAL: self._noised(update.models[GLOBAL], start)})

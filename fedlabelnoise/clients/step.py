@@ -1,19 +1,21 @@
-"""The client step of every method: look through the P-model, judge, train, report."""
+"""The client step: look through the P-model, judge, train, report; or a phase's own step."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fedlabelnoise.arrays import State, Weights, defect
+from fedlabelnoise import compat
+from fedlabelnoise.arrays import Array, State, Weights, defect
 from fedlabelnoise.clients.client import Client
 from fedlabelnoise.clients.losses import CrossEntropy, Loss
-from fedlabelnoise.clients.messages import GLOBAL, Update
-from fedlabelnoise.clients.pmodels import PRIVATE, GlobalModel, Look, PModel, look_of
+from fedlabelnoise.clients.p_models import PRIVATE, GlobalModel, PModel, View, view_of
+from fedlabelnoise.clients.phases import Phase, StepResult
 from fedlabelnoise.clients.sgd import Job
 from fedlabelnoise.clients.trainer import Trained, Trainer
 from fedlabelnoise.denoisers.base import Denoiser, Evidence, Verdict, check
-from fedlabelnoise.errors import FedLabelNoiseError
+from fedlabelnoise.errors import FedLabelNoiseError, RunError
+from fedlabelnoise.protocol import GLOBAL, TRAIN, ArraySpec, Update, misfit
 
 DIVERGED_LOGIT = 1e4
 """A logit beyond this is divergence. Weights may stay finite, and a clipped loss small."""
@@ -38,6 +40,31 @@ class ClientParts:
     sends: tuple[str, ...] = ()
     """The names of the extra values that may go to the coordinator. `a` also allows one value
     for each class: `a/0`, `a/1` and so on."""
+    phases: Mapping[str, Phase] = field(default_factory=lambda: {TRAIN: Phase()})
+    """What a client does in each phase that the planner may name."""
+
+    def phase(self, name: str) -> Phase:
+        if name in self.phases:
+            return self.phases[name]
+        if name == compat.VOTE_PHASE:
+            return Phase(reads_peer_models=True)
+        raise RunError(f"The planner asks for the phase {name!r}, which the recipe lacks.")
+
+    @property
+    def trains(self) -> bool:
+        return any(phase.step is None for phase in self.phases.values())
+
+    @property
+    def sent_arrays(self) -> list[ArraySpec]:
+        """What clients may send, in any phase."""
+        return [spec for phase in self.phases.values() for spec in phase.sends]
+
+    def split_sums(self, update: Update) -> tuple[Update, dict[str, Array]]:
+        """Take the arrays that are needed only as sums out of an update."""
+        summed = {spec.name for spec in self.sent_arrays if spec.need == "sum"}
+        sums = {name: array for name, array in update.arrays.items() if name in summed}
+        rest = {name: array for name, array in update.arrays.items() if name not in summed}
+        return replace(update, arrays=rest), sums
 
     def undeclared(self, names: Iterable[str], classes: int) -> set[str]:
         by_class = (f"{name}/{number}" for name in self.sends for number in range(classes))
@@ -49,8 +76,8 @@ def step(
 ) -> list[tuple[Update, Verdict]]:
     """Take a cohort through one round. Each client's `state` is updated in place."""
     judges = [_Judge(client, parts) for client in clients]
-    lessons = [parts.p_model.lesson(judge.client, judge.consider) for judge in judges]
-    for client, private in zip(clients, _train(lessons, trainer), strict=True):
+    private_jobs = [parts.p_model.private_job(judge.client, judge.consider) for judge in judges]
+    for client, private in zip(clients, _train(private_jobs, trainer), strict=True):
         if private:
             client.state[PRIVATE] = private.weights
     jobs = [judge.decide() for judge in judges]
@@ -58,6 +85,16 @@ def step(
         (_update(judge, trained), judge.verdict)
         for judge, trained in zip(judges, _train(jobs, trainer), strict=True)
     ]
+
+
+def own_step(client: Client, phase: Phase) -> tuple[Update, StepResult]:
+    """Take a client through a phase that has a step of its own, and check what that gives."""
+    assert phase.step
+    result = phase.step(client)
+    if verdict := result.verdict:
+        check(verdict, len(client.partition), client.task.classes)
+        result = replace(result, verdict=verdict.trusting(client.trusted, client.given))
+    return _bare_update(client, phase, result.arrays), result
 
 
 def unjudged(client: Client) -> Verdict:
@@ -81,13 +118,13 @@ class _Judge:
         self.values: dict[str, float] = {}
         self._before = client.state.get("denoiser", {})
 
-    def consider(self, look: Look) -> Verdict:
-        """Judge the samples as `look` shows them."""
+    def consider(self, view: View) -> Verdict:
+        """Judge the samples as `view` shows them."""
         client, given = self.client, self.client.partition.given
         if self.denoiser is None:
             return self.verdict
         before = {name: array.copy() for name, array in self._before.items()}
-        self.verdict, after = self.denoiser(self._evidence(look), before)
+        self.verdict, after = self.denoiser(self._evidence(view), before)
         check(self.verdict, len(given), client.task.classes)
         self.verdict = self.verdict.trusting(client.partition.trusted, given)
         self._remember(self.verdict.values, after)
@@ -96,7 +133,7 @@ class _Judge:
     def report(self, trained: Weights) -> None:
         client = self.client
         if self.parts.report and client.instruction.report:
-            evidence = self._evidence(look_of(client.outputs(trained)))
+            evidence = self._evidence(view_of(client.outputs(trained)))
             values, after = self.parts.report(evidence, dict(client.state.get("denoiser", {})))
             self._remember({**self.values, **values}, after)
 
@@ -104,7 +141,7 @@ class _Judge:
         """Reach the round's verdict, and return the G-model's job if it is to train."""
         client, p_model = self.client, self.parts.p_model
         if self.denoiser is not None:
-            self.consider(p_model.look(client))
+            self.consider(p_model.view(client))
         if not client.instruction.train:
             return None
         follows = self.denoiser is not None and p_model.follows_training
@@ -119,7 +156,7 @@ class _Judge:
             classes=client.task.classes,
         )
 
-    def _evidence(self, look: Look) -> Evidence:
+    def _evidence(self, view: View) -> Evidence:
         client = self.client
         return Evidence(
             given=client.given,
@@ -127,8 +164,9 @@ class _Judge:
             trusted=client.partition.trusted.copy(),
             round=client.round,
             values=client.values,
+            arrays=client.arrays,
             rng=client.rng("denoiser"),
-            **look,
+            **view,
         )
 
     def _remember(self, values: Mapping[str, float], state: State) -> None:
@@ -140,7 +178,7 @@ class _Judge:
         self.client.state["denoiser"] = {name: np.asarray(value) for name, value in state.items()}
 
     def _rejudge(self, weights: Weights) -> Verdict:
-        return self.consider(look_of(self.client.outputs(weights)))
+        return self.consider(view_of(self.client.outputs(weights)))
 
 
 def _train(jobs: Sequence[Job | None], trainer: Trainer) -> list[Trained | None]:
@@ -158,15 +196,24 @@ def _train(jobs: Sequence[Job | None], trainer: Trainer) -> list[Trained | None]
     return [next(in_order) if job else None for job in jobs]
 
 
+def _bare_update(client: Client, phase: Phase, arrays: Mapping[str, Array]) -> Update:
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    if problem := misfit(arrays, phase.sends, client.task):
+        raise ValueError(f"the phase {client.instruction.phase!r} would send {problem}")
+    return Update(
+        client=client.instruction.client,
+        arrays=arrays,
+        peers_heard=len(client.peer_models),
+        samples=len(client.partition),
+    )
+
+
 def _update(judge: _Judge, trained: Trained | None) -> Update:
     if trained:
         judge.report(trained.weights)
-    update = Update(
-        client=judge.client.instruction.client,
-        values=judge.values,
-        voters=len(judge.client.voters),
-        samples=len(judge.client.partition),
-    )
+    client = judge.client
+    phase = judge.parts.phase(client.instruction.phase)
+    update = replace(_bare_update(client, phase, judge.verdict.arrays), values=judge.values)
     if trained is None:
         return update
     notes = () if trained.kept else ("its filter kept no sample, so its model has no weight",)

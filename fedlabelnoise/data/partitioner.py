@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedlabelnoise import user_code
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.types import Dataset
 from fedlabelnoise.errors import InputError, describe
 

@@ -1,5 +1,6 @@
 """The shapes that data takes: a task, a whole data set, and one client's partition."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -56,6 +57,11 @@ class Task:
     @property
     def classes(self) -> int:
         return len(self.class_names)
+
+    @property
+    def width(self) -> int:
+        """How many numbers one sample's input has."""
+        return math.prod(self.shape)
 
     def inputs(self, raw: Array) -> Floats:
         """Standardise raw samples for a network: (raw / peak - mean) / std."""
@@ -124,6 +130,10 @@ class Partition:
     """With the user's reviewed labels in place of the original ones."""
     trusted: Mask
     """Marks the reviewed ones."""
+    original: Ints | None = None
+    """The labels from before any review."""
+    checks: Array | None = None
+    """A 64-bit fingerprint of each sample's content, if the reader gave one."""
 
     def __len__(self) -> int:
         return len(self.given)

@@ -6,9 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
+from fedlabelnoise import compat
 from fedlabelnoise.arrays import Array, Floats, Ints, Mask, State
 
 
+@compat.evidence
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """One client's samples, as its P-model sees them. It never holds a true label."""
@@ -21,13 +23,15 @@ class Evidence:
     """(N, D), where the P-model gives `features`."""
     probs: Floats = field(default_factory=lambda: np.empty((0, 0)))
     """(N, K), where the P-model gives `probs`."""
-    voters: Sequence[Floats] = ()
-    """Each voter's (N, K) probabilities, computed when read; empty outside a vote."""
+    peer_probs: Sequence[Floats] = ()
+    """(N, K) probabilities by each of the other clients' models, in a phase that reads them."""
     trusted: Mask | None = None
     """(N,) marks labels that the user has reviewed. They stand, whatever the verdict says."""
     round: int = 1
     values: Mapping[str, float] = field(default_factory=dict)
     """Numbers that the planner sent to this client."""
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    """Arrays that it sent."""
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     """The only randomness that a denoiser may use, if runs are to repeat."""
 
@@ -44,6 +48,8 @@ class Verdict:
     """(N,), higher where the given label is more suspect."""
     values: Mapping[str, float] = field(default_factory=dict)
     """Numbers for the coordinator. The recipe must declare their names in `sends`."""
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    """Arrays for the coordinator. The phase must declare them in its `sends`."""
     is_posterior: bool = False
     """Whether soft `labels` are the probabilities of each true class. They then also give the
     client an estimate of its noise, which stays with it."""
@@ -84,7 +90,7 @@ class Denoiser(Protocol):
 
     @property
     def needs(self) -> Collection[str]:
-        """Which of `features`, `probs` and `voters` it reads."""
+        """Which of `features`, `probs` and `peer_probs` it reads."""
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]: ...
 

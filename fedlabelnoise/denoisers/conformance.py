@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fedlabelnoise import compat
 from fedlabelnoise.arrays import Ints, State
 from fedlabelnoise.denoisers.base import Denoiser, Evidence, check
 from fedlabelnoise.errors import InputError, describe
@@ -51,8 +52,9 @@ def _conforms(denoiser: Denoiser, given: Ints, dead: bool) -> None:
 
 def _rounds(denoiser: Denoiser, given: Ints, dead: bool) -> Iterator[dict[str, Any]]:
     state: State = {}
+    needs = compat.view_names(denoiser.needs)
     for round in range(1, ROUNDS + 1):
-        evidence, original = (_evidence(denoiser.needs, given, dead, round) for _ in range(2))
+        evidence, original = (_evidence(needs, given, dead, round) for _ in range(2))
         verdict, after = denoiser(evidence, deepcopy(state))
         check(verdict, len(given), CLASSES)
         if not _same(_arrays(evidence), _arrays(original)):
@@ -67,12 +69,12 @@ def _rounds(denoiser: Denoiser, given: Ints, dead: bool) -> Iterator[dict[str, A
 def _evidence(needs: Collection[str], given: Ints, dead: bool, round: int) -> Evidence:
     rng, samples = np.random.default_rng(round), len(given)
     probs = np.eye(CLASSES)[[0] * samples] if dead else rng.dirichlet(np.ones(CLASSES), samples)
-    look: dict[str, Any] = {
+    view: dict[str, Any] = {
         "features": rng.random((samples, 6), np.float32) * (not dead),
         "probs": probs.astype(np.float32),
-        "voters": [probs.astype(np.float32)] * 3,
+        "peer_probs": [probs.astype(np.float32)] * 3,
     }
-    if unknown := set(needs) - look.keys():
+    if unknown := set(needs) - view.keys():
         raise InputError(f"needs may name features and probs, not {min(unknown)!r}.")
     return Evidence(
         given=given.copy(),
@@ -80,7 +82,7 @@ def _evidence(needs: Collection[str], given: Ints, dead: bool, round: int) -> Ev
         trusted=np.zeros(samples, dtype=bool),
         round=round,
         rng=rng,
-        **{name: look[name] for name in needs},
+        **{name: view[name] for name in needs},
     )
 
 

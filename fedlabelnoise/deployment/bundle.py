@@ -85,7 +85,7 @@ class Bundle:
         return self.path / "keys" / f"{site}.pub"
 
     def address(self) -> Address:
-        from fedlabelnoise.runs.key_files import read_yaml
+        from fedlabelnoise.config.key_files import read_yaml
 
         connection = read_yaml(self.connection, str)
         if connection.get("format") != str(FORMAT):

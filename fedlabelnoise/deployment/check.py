@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from contextlib import chdir
 from typing import Any
 
+from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.deployment.bundle import Bundle
-from fedlabelnoise.engines.resources import using_threads
-from fedlabelnoise.runs import settings, site
-from fedlabelnoise.runs.consent import check_policy
-from fedlabelnoise.runs.experiment import check_accountant
-from fedlabelnoise.runs.federation import Federation, load_dataset
-from fedlabelnoise.runs.key_files import read_yaml
-from fedlabelnoise.runs.site_settings import SiteSettings
+from fedlabelnoise.engines.machine import using_threads
+from fedlabelnoise.experiment.experiment import check_accountant
+from fedlabelnoise.experiment.federation import Federation, load_dataset
+from fedlabelnoise.hosts import site
+from fedlabelnoise.hosts.consent import check_policy
+from fedlabelnoise.hosts.site_settings import SiteSettings
+from fedlabelnoise.setup import settings
 
 
 def check_site(bundle: Bundle, node_config: Mapping[str, Any]) -> Federation:

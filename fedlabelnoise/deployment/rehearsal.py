@@ -13,10 +13,11 @@ from pathlib import Path
 import click
 import psutil
 
+from fedlabelnoise import processes
 from fedlabelnoise.deployment.bundle import Bundle
-from fedlabelnoise.engines.flower.environment import LOOPBACK, free_port
+from fedlabelnoise.engines.flower.launch.environment import LOOPBACK, free_port
 from fedlabelnoise.errors import InputError, RunError
-from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.outputs.folder import RunFolder
 
 
 def rehearse(federation: Path, out: Path, assignments: Sequence[str]) -> None:
@@ -52,7 +53,7 @@ def _start(stack: ExitStack, bundle: Bundle, options: list[str], log: Path | Non
     output = stack.enter_context(log.open("ab")) if log else None
     command = ["sh", str(bundle.script), *options]
     process = psutil.Popen(command, env=os.environ | {"PATH": path}, stdout=output, stderr=output)
-    stack.callback(_stop, process)
+    stack.callback(processes.end, [process], grace=20)
     return process
 
 
@@ -80,15 +81,3 @@ def _memory(process: psutil.Process) -> int:
     infos = by_command.values()
     shared = [getattr(info, "shared", 0) for info in infos]
     return sum(info.rss for info in infos) - sum(shared) + max(shared, default=0)
-
-
-def _stop(process: psutil.Popen) -> None:
-    with suppress(psutil.Error):
-        family = [process, *process.children(recursive=True)] if process.poll() is None else []
-        for each in family[:1]:
-            each.terminate()
-            with suppress(psutil.TimeoutExpired):
-                each.wait(20)
-        for each in family:
-            with suppress(psutil.Error):
-                each.kill()

@@ -11,16 +11,17 @@ from typing import Any
 
 import click
 
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise.config.key_files import read_yaml
+from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.deployment.bundle import Address, Bundle
-from fedlabelnoise.deployment.opening import listen
-from fedlabelnoise.engines.flower import launcher
-from fedlabelnoise.engines.flower.sandbox import Sandbox
+from fedlabelnoise.deployment.server_start import listen
+from fedlabelnoise.engines.flower.launch import launcher
+from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.runs.folder import RunFolder
-from fedlabelnoise.runs.key_files import read_yaml
-from fedlabelnoise.runs.preparing import prepare
-from fedlabelnoise.runs.progress import describe_result, progress_bar
+from fedlabelnoise.outputs.folder import RunFolder
+from fedlabelnoise.outputs.progress import describe_result, progress_bar
+from fedlabelnoise.setup.preparing import prepare
+from fedlabelnoise.setup.resuming import is_finished
 
 
 def serve(bundle: Bundle, out: Path, address: Address | None, keys: Mapping[str, Any]) -> None:
@@ -34,7 +35,7 @@ def serve(bundle: Bundle, out: Path, address: Address | None, keys: Mapping[str,
     for site in experiment.config.site_names:
         if not bundle.public_key(site).is_file():
             raise InputError(f"The site {site} has no key: {bundle.public_key(site)} is missing.")
-    if experiment.is_finished:
+    if is_finished(experiment.config):
         click.echo("This run is finished. For a new one, give another --out.", err=True)
     else:
         try:
@@ -69,6 +70,6 @@ def _sandbox(home: Path, config: RunConfig, bundle: Bundle, address: Address) ->
     superlink += ["--enable-supernode-auth", "--ssl-ca-certfile", str(bundle.authority)]
     superlink += ["--ssl-certfile", str(bundle.certificate)]
     superlink += ["--ssl-keyfile", str(bundle.key("server"))]
-    submit = [sys.executable, "-m", "fedlabelnoise.deployment.opening", str(bundle.path)]
+    submit = [sys.executable, "-m", "fedlabelnoise.deployment.server_start", str(bundle.path)]
     submit += [str(sandbox.port), str(address), str(home / "app"), *config.site_names]
     return replace(sandbox, superlink=superlink, submit=submit)

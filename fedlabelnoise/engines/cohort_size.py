@@ -5,12 +5,13 @@ The choice follows from sizes and never from a timing, so that the same command 
 """
 
 import math
-from typing import Any
+from dataclasses import replace
 
 from fedlabelnoise.arrays import size_in_bytes
-from fedlabelnoise.engines.resources import Gpu
+from fedlabelnoise.config.machine import MachineChoices
+from fedlabelnoise.engines.machine import Gpu
+from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.models.inputs import RESIDENT_BYTES
-from fedlabelnoise.runs.experiment import Experiment
 
 CACHE_BYTES = 16 * 2**20
 """On a CPU a stack is faster only while its step takes no more than about this."""
@@ -19,10 +20,11 @@ WAITING_BYTES = 2**29
 LARGEST = 64
 
 
-def choose_trainer(experiment: Experiment, gpu: Gpu | None) -> dict[str, Any]:
+def choose_trainer(experiment: Experiment, gpu: Gpu | None) -> MachineChoices:
     """Settle `trainer`, `cohort_size` and `precision`, once `device` and `hosts` are."""
-    config, network = experiment.config, experiment.network
-    gpu, hosts = gpu if config.device == "cuda" else None, config.hosts or 1
+    config, network, machine = experiment.config, experiment.network, experiment.machine
+    gpu = gpu if machine.device == "cuda" else None
+    hosts = machine.hosts
     a_host = math.ceil(experiment.clients_a_round / hosts)
     samples = int(experiment.federation.sizes.max())
     inputs = min(RESIDENT_BYTES, 4 * samples * math.prod(network.shape))
@@ -43,8 +45,9 @@ def choose_trainer(experiment: Experiment, gpu: Gpu | None) -> dict[str, Any]:
         fit = 1
     waves = math.ceil(a_host / max(1, min(fit, LARGEST)))
     automatic = "bfloat16" if gpu and gpu.bfloat16 else "float32"
-    return {
-        "trainer": "batched" if batched else "one-by-one",
-        "cohort_size": config.cohort_size or math.ceil(a_host / waves),
-        "precision": automatic if config.precision == "auto" else config.precision,
-    }
+    return replace(
+        machine,
+        trainer="batched" if batched else "one-by-one",
+        cohort_size=config.cohort_size or math.ceil(a_host / waves),
+        precision=automatic if config.precision == "auto" else config.precision,
+    )

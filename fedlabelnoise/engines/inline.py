@@ -1,15 +1,17 @@
 """The inline engine: the same loop in this process, with neither Flower nor Ray."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
 from queue import SimpleQueue
 
 import torch
 
-from fedlabelnoise.clients.messages import Plan
 from fedlabelnoise.engines.cohort_size import choose_trainer
 from fedlabelnoise.engines.logs import logging_to
-from fedlabelnoise.engines.resources import (
+from fedlabelnoise.engines.machine import (
     Gpu,
     Machine,
     choose_threads,
@@ -17,24 +19,30 @@ from fedlabelnoise.engines.resources import (
     size,
     using_threads,
 )
-from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.experiment.experiment import Experiment
+from fedlabelnoise.hosts import cohorts
+from fedlabelnoise.hosts.host import Host
+from fedlabelnoise.hosts.outlet import SharedFolder
+from fedlabelnoise.hosts.reply import Reply
+from fedlabelnoise.models.network import Network, choose_device
+from fedlabelnoise.outputs.folder import Line
 from fedlabelnoise.overlay.mailbox import Mailbox
-from fedlabelnoise.runs import cohorts
-from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import Line
-from fedlabelnoise.runs.host import Host
-from fedlabelnoise.runs.loop import Run
-from fedlabelnoise.runs.scoring import Reply
+from fedlabelnoise.protocol import Plan
+from fedlabelnoise.server.loop import Run
+from fedlabelnoise.server.transport import Transport
 
 
 def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
     """Run to the end, and fill the run folder."""
     experiment = _settled(experiment, Machine.here())
     keep_freed_memory()
-    config = experiment.config
     run = Run(experiment, Mailbox() if experiment.topology else None, on_round)
-    with run, using_threads(config.threads or 1), logging_to(run.folder.log):
-        (_in_this_thread if config.hosts == 1 else _in_threads)(run)
+    with run, using_threads(experiment.machine.threads), logging_to(run.folder.log):
+        if experiment.machine.hosts == 1:
+            run.drive(InThisThread(run))
+        else:
+            with closing(InThreads(run)) as transport:
+                run.drive(transport)
 
 
 def _settled(experiment: Experiment, machine: Machine) -> Experiment:
@@ -45,50 +53,59 @@ def _settled(experiment: Experiment, machine: Machine) -> Experiment:
     """
     device = choose_device(experiment.config.device, machine.gpus > 0)
     gpu = Gpu.here() if device == "cuda" else None
-    experiment = experiment.settled(device=device, gpus=int(device == "cuda"))
+    experiment = experiment.with_keys({"device": device, "gpus": int(device == "cuda")})
     convolves = any(array.ndim > 2 for array in experiment.network.template.values())
     if device == "cpu" and (convolves or experiment.config.hosts):
         pairs = max(1, experiment.clients_a_round // 2)  # it takes two to make a batched cohort
-        hosts = experiment.config.hosts or min(pairs, size(experiment, machine)["hosts"])
-        several = experiment.settled(**size(experiment.settled(hosts=hosts), machine))
-        several = several.settled(**choose_trainer(several, gpu))
-        if several.config.trainer == "batched":
-            return several
-    one = experiment.settled(hosts=1, threads=choose_threads(experiment, machine.cores))
-    return one.settled(**choose_trainer(one, gpu))
+        hosts = experiment.config.hosts or min(pairs, size(experiment, machine).hosts)
+        several = experiment.on(size(experiment.with_keys({"hosts": hosts}), machine))
+        choices = choose_trainer(several, gpu)
+        if choices.trainer == "batched":
+            return several.on(choices)
+    threads = choose_threads(experiment, machine.cores)
+    one = experiment.on(replace(experiment.machine, hosts=1, threads=threads))
+    return one.on(choose_trainer(one, gpu))
 
 
-def _in_this_thread(run: Run) -> None:
-    host = Host(run.experiment, run.id, run.mailboxes)
-    for round in run.exchanges:
-        plan = run.plan(round)
-        run.complete(plan, host.serve(plan))
-        run.catch_up()
+def _host(run: Run, network: Network | None = None) -> Host:
+    outlet = SharedFolder(run.folder, run.mailboxes)
+    return Host(run.experiment, run.id, run.mailboxes, outlet, network)
 
 
-def _in_threads(run: Run) -> None:
-    experiment, config = run.experiment, run.config
-    networks = [experiment.new_network("cpu") for _ in range(config.hosts or 1)]
-    hosts = [Host(experiment, run.id, run.mailboxes, network) for network in networks]
-    idle: SimpleQueue[Host] = SimpleQueue()
-    for host in hosts:
-        idle.put(host)
+class InThisThread(Transport):
+    def __init__(self, run: Run) -> None:
+        self._host = _host(run)
 
-    def serve(plan: Plan) -> list[Reply]:
-        torch.set_num_threads(config.threads or 1)  # each thread has its own setting
-        try:
-            return (host := idle.get()).serve(plan)
-        finally:
-            idle.put(host)
+    def exchange(self, plan: Plan) -> Iterator[Reply]:
+        yield from self._host.serve(plan)
 
-    pool = ThreadPoolExecutor(len(hosts))
-    try:
-        for round in run.exchanges:
-            plan = run.plan(round)
-            served = pool.map(serve, map(plan.share, cohorts.split(plan.instructions)))
-            run.catch_up()
-            run.complete(plan, [reply for replies in served for reply in replies])
-    finally:
-        for host in hosts:
+
+class InThreads(Transport):
+    """Each cohort goes to whichever host is idle."""
+
+    def __init__(self, run: Run) -> None:
+        experiment = run.experiment
+        self._threads = experiment.machine.threads
+        networks = [experiment.new_network("cpu") for _ in range(experiment.machine.hosts)]
+        self._hosts = [_host(run, network) for network in networks]
+        self._idle: SimpleQueue[Host] = SimpleQueue()
+        for host in self._hosts:
+            self._idle.put(host)
+        self._pool = ThreadPoolExecutor(len(self._hosts))
+
+    def exchange(self, plan: Plan) -> Iterator[Reply]:
+        shares = map(plan.share, cohorts.split(plan.instructions))
+        return chain.from_iterable(self._pool.map(self._serve, shares))
+
+    def close(self) -> None:
+        for host in self._hosts:
             host.interrupt()
-        pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)
+
+    def _serve(self, plan: Plan) -> list[Reply]:
+        torch.set_num_threads(self._threads)  # each thread has its own setting
+        host = self._idle.get()
+        try:
+            return host.serve(plan)
+        finally:
+            self._idle.put(host)

@@ -20,7 +20,7 @@ from fedlabelnoise.models.pair import Pair, first_of
 from fedlabelnoise.models.probing import saved_bytes, stacking_layout
 from fedlabelnoise.models.stacking import Stack
 
-_GLOBAL_DICE = RLock()
+_GLOBAL_GENERATOR = RLock()
 """Torch has one generator for all threads."""
 
 
@@ -53,7 +53,7 @@ def repeatable(device: torch.device) -> AbstractContextManager[object]:
 def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     """Draw torch's randomness from `rng`, and leave the caller's torch streams as they were."""
     seed, gpus = torch_seed(rng), [device] if device.type == "cuda" else []
-    with _GLOBAL_DICE, torch.random.fork_rng(gpus, device_type="cuda"), repeatable(device):
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(gpus, device_type="cuda"), repeatable(device):
         torch.default_generator.manual_seed(seed)
         if gpus:
             torch.cuda.manual_seed(seed)

@@ -38,9 +38,9 @@ def _agrees(module: nn.Module, shape: Shape, layout: torch.memory_format) -> boo
     for training in (False, True):
         models = [{k: v.numpy() for k, v in member.state_dict().items()} for member in members]
         stack.load(models, seeds if training else ())
-        dice = torch.get_rng_state()
+        rng_state = torch.get_rng_state()
         together = stack(stack.pack(batches)).unbind(1)
-        if not dice.equal(torch.get_rng_state()):
+        if not rng_state.equal(torch.get_rng_state()):
             return False
         stack.load(models, seeds if training else ())
         beside_another = stack(stack.pack([batches[0], 100 * batches[1]]))[:, 0]

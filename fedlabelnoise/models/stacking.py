@@ -36,7 +36,7 @@ class Stack:
         self._like = module.state_dict()
         self.device = next(module.parameters()).device
         self.count = 1
-        self.dice: list[torch.Generator] = []
+        self.generators: list[torch.Generator] = []
         """Each network's source of dropout."""
         tensors = [*module.parameters(), *module.buffers()]
         if len(tensors) != len(self._like):
@@ -49,14 +49,14 @@ class Stack:
 
     def load(self, models: Sequence[Weights], seeds: Sequence[int] = ()) -> None:
         """Take the networks in: to train if there are `seeds` for their dropout, else to look."""
-        self.count, self.dice = len(models), [self._die(seed) for seed in seeds]
+        self.count, self.generators = len(models), [self._generator(seed) for seed in seeds]
         self.module.train(bool(seeds))
         self._replace(lambda name, _: _joined([torch.tensor(model[name]) for model in models]))
 
     def keep(self, places: Sequence[int]) -> None:
         """Go on with only some of the networks."""
         self._replace(lambda _, tensor: self.part(tensor, places))
-        self.count, self.dice = len(places), [self.dice[place] for place in places]
+        self.count, self.generators = len(places), [self.generators[place] for place in places]
 
     def part(self, tensor: Tensor, places: Sequence[int]) -> Tensor:
         """Cut some networks' rows out of a stacked tensor."""
@@ -99,7 +99,7 @@ class Stack:
         layout = self._layout if tensor.ndim == 4 else torch.contiguous_format
         return tensor.to(self.device, memory_format=layout)
 
-    def _die(self, seed: int) -> torch.Generator:
+    def _generator(self, seed: int) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(seed)
 
 
@@ -166,8 +166,8 @@ def _dropout(stack: Stack, layer: nn.Dropout | nn.Dropout2d, x: Tensor) -> Tenso
     each = x.reshape(max(stack.sizes), stack.count, -1, *x.shape[2:])
     shape = (each.shape[2], 1, 1) if isinstance(layer, nn.Dropout2d) else each.shape[2:]
     masks = [
-        x.new_empty(size, *shape).bernoulli_(1 - layer.p, generator=die)
-        for size, die in zip(stack.sizes, stack.dice, strict=True)
+        x.new_empty(size, *shape).bernoulli_(1 - layer.p, generator=generator)
+        for size, generator in zip(stack.sizes, stack.generators, strict=True)
     ]
     return x * pad_sequence(masks).div_(1 - layer.p).view(len(x), -1, *shape[1:])
 

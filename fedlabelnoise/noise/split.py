@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedlabelnoise.arrays import Floats, Ints
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data import partition
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.noise import instance

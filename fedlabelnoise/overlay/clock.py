@@ -32,7 +32,7 @@ class Conditions:
     seed: int = 0
 
 
-class Letter(NamedTuple):
+class Delivery(NamedTuple):
     """A model on its way to a peer, or waiting there."""
 
     arrival: float
@@ -49,8 +49,8 @@ class Clock:
         pace = generator(conditions.seed, "speeds").random(peers)
         self._duration: list[float] = (conditions.speed_spread**pace).tolist()
         self._free_at: dict[int, float] = {}
-        self._inbox: list[list[Letter]] = [[] for _ in range(peers)]
-        self._outbox: list[list[Letter]] = [[] for _ in range(peers)]
+        self._inbox: list[list[Delivery]] = [[] for _ in range(peers)]
+        self._outbox: list[list[Delivery]] = [[] for _ in range(peers)]
         self._opened = 0.0
         self.now = 0.0
 
@@ -61,7 +61,7 @@ class Clock:
     def restore(self, saved: Snapshot) -> None:
         self.now, self._free_at = saved["now"], dict(saved["free_at"])
         self._inbox, self._outbox = (
-            [[Letter(*letter) for letter in box] for box in saved[side]]
+            [[Delivery(*delivery) for delivery in box] for box in saved[side]]
             for side in ("inbox", "outbox")
         )
 
@@ -71,8 +71,8 @@ class Clock:
         away = min(int(self._conditions.offline_rate * peers + rng.random()), peers - 1)
         return sorted(rng.permutation(peers)[away:].tolist())
 
-    def begin(self, round: int) -> dict[int, list[Letter]]:
-        """Start a round: return the peers that step, each with the letters that it merges."""
+    def begin(self, round: int) -> dict[int, list[Delivery]]:
+        """Start a round: return the peers that step, each with the deliveries that it merges."""
         opens = self._opened = self.now
         turns = {}
         for peer in self.online(round):
@@ -91,16 +91,16 @@ class Clock:
             sent = [other for other in self._topology.partners(round, peer) if other in senders]
             copies.update(sent)
             arriving = self.survivors("merge", round, peer, sent)
-            inbox += [Letter(self._free_at[other], other, round) for other in arriving]
+            inbox += [Delivery(self._free_at[other], other, round) for other in arriving]
             if peer not in online:  # what reaches it during this round is lost
                 inbox[:] = [x for x in inbox if not self._opened < x.arrival <= self.now]
         for sender in senders:
-            self._outbox[sender].append(Letter(self._free_at[sender], sender, round))
+            self._outbox[sender].append(Delivery(self._free_at[sender], sender, round))
         for box in (*self._inbox, *self._outbox):  # forget what a newer model has replaced
             box[:] = _newest(box, self.now) + [x for x in box if x.arrival > self.now]
         return copies
 
-    def finished(self, peer: int) -> Letter | None:
+    def finished(self, peer: int) -> Delivery | None:
         """Find the newest model that `peer` had finished training when this round opened."""
         return next(iter(_newest(self._outbox[peer], self._opened)), None)
 
@@ -108,7 +108,7 @@ class Clock:
         """List, by sender and round, the models that a later round may still read."""
         return {(x.sender, x.round) for box in (*self._inbox, *self._outbox) for x in box}
 
-    def close(self, round: int) -> dict[int, list[Letter]]:
+    def close(self, round: int) -> dict[int, list[Delivery]]:
         """Let every peer, online or not, merge what is on its way to it."""
         self._opened = np.inf
         return {peer: self._collect(round, peer, np.inf) for peer in range(self._topology.peers)}
@@ -131,21 +131,23 @@ class Clock:
         free, quorum = self._free_at[peer], self._quorum(round, peer)
         deadline = free + self._conditions.wait_limit
         heard: set[int] = set()
-        for letter in sorted(self._inbox[peer]):
-            heard.add(letter.sender)
+        for delivery in sorted(self._inbox[peer]):
+            heard.add(delivery.sender)
             if len(heard) == quorum:
-                return max(free, min(letter.arrival, deadline))
+                return max(free, min(delivery.arrival, deadline))
         return deadline if quorum else free
 
-    def _collect(self, round: int, peer: int, time: float) -> list[Letter]:
+    def _collect(self, round: int, peer: int, time: float) -> list[Delivery]:
         """Empty the inbox up to `time`. If more than a quorum is waiting, the newest count."""
         waiting = _newest(self._inbox[peer], time)
-        self._inbox[peer] = [letter for letter in self._inbox[peer] if letter.arrival > time]
+        self._inbox[peer] = [delivery for delivery in self._inbox[peer] if delivery.arrival > time]
         order = generator(self._conditions.seed, "ties", peer, round).permutation(len(waiting))
-        newest_first = sorted((waiting[i] for i in order), key=lambda letter: -letter.arrival)
-        return sorted(newest_first[: self._quorum(round, peer)], key=lambda letter: letter.sender)
+        newest_first = sorted((waiting[i] for i in order), key=lambda delivery: -delivery.arrival)
+        return sorted(
+            newest_first[: self._quorum(round, peer)], key=lambda delivery: delivery.sender
+        )
 
 
-def _newest(letters: list[Letter], time: float) -> list[Letter]:
-    """Keep each sender's newest letter, among those that have arrived by `time`."""
-    return list({x.sender: x for x in sorted(letters) if x.arrival <= time}.values())
+def _newest(deliveries: list[Delivery], time: float) -> list[Delivery]:
+    """Keep each sender's newest delivery, among those that have arrived by `time`."""
+    return list({x.sender: x for x in sorted(deliveries) if x.arrival <= time}.values())

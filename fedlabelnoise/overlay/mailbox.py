@@ -14,7 +14,7 @@ class Mailboxes(Protocol):
     def admit(self, reads: Mapping[int, Collection[str]], keep: Collection[str]) -> None:
         """Open a round: say which peer may read what, and free all that is not in `keep`."""
 
-    def post(self, name: str, parcel: bytes) -> None:
+    def post(self, name: str, payload: bytes) -> None:
         """Store a peer's trained model, as the bytes of a safetensors file."""
 
     def read(self, reader: int, names: Collection[str]) -> dict[str, bytes]:
@@ -31,41 +31,41 @@ class Mailbox:
     """The inline engine's `Mailboxes`, and the bookkeeping of each Ray mailbox."""
 
     def __init__(self) -> None:
-        self.parcels: dict[str, Any] = {}
+        self.payloads: dict[str, Any] = {}
         self._reads: Mapping[int, Collection[str]] = {}
         self._unsaved: set[str] = set()
 
     def admit(self, reads: Mapping[int, Collection[str]], keep: Collection[str]) -> None:
         self._reads = reads
-        self.parcels = {name: parcel for name, parcel in self.parcels.items() if name in keep}
+        self.payloads = {name: payload for name, payload in self.payloads.items() if name in keep}
         self._unsaved.intersection_update(keep)
 
-    def post(self, name: str, parcel: bytes) -> None:
-        self.parcels[name] = self._wrap(parcel)
+    def post(self, name: str, payload: bytes) -> None:
+        self.payloads[name] = self._wrap(payload)
         self._unsaved.add(name)
 
     def read(self, reader: int, names: Collection[str]) -> dict[str, Any]:
         for name in names:
             if name not in self._reads.get(reader, ()):
                 raise RunError(f"Peer {reader} asked for model {name}, which was not sent to it.")
-            if name not in self.parcels:
+            if name not in self.payloads:
                 raise RunError(f"Model {name} is missing from the mailboxes.")
-        return {name: self.parcels[name] for name in names}
+        return {name: self.payloads[name] for name in names}
 
     def save(self, folder: Path, names: Collection[str]) -> None:
         for name in self._unsaved.intersection(names):
-            write_atomically(folder / f"{name}.safetensors", self._unwrap(self.parcels[name]))
+            write_atomically(folder / f"{name}.safetensors", self._unwrap(self.payloads[name]))
             self._unsaved.remove(name)
 
     def load(self, folder: Path, names: Collection[str]) -> None:
         try:
             for name in names:
-                self.parcels[name] = self._wrap((folder / f"{name}.safetensors").read_bytes())
+                self.payloads[name] = self._wrap((folder / f"{name}.safetensors").read_bytes())
         except OSError as error:
             raise RunError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
-    def _wrap(self, parcel: bytes) -> Any:
-        return parcel
+    def _wrap(self, payload: bytes) -> Any:
+        return payload
 
     def _unwrap(self, stored: Any) -> bytes:
         return bytes(stored)

@@ -1,16 +1,15 @@
 """Put a recipe, a server rule and a topology together, or say why they do not fit."""
 
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise.config.keys import Is, RunConfig, keys_that
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay import topology as topologies
 from fedlabelnoise.overlay.topology import STAR, Topology
-from fedlabelnoise.strategies.merges import by_clean_count, equally
 from fedlabelnoise.strategies.recipe import Recipe
-from fedlabelnoise.strategies.rules import FedAdam, FedAvg, Rule, TrimmedMean, WithMomentum
+from fedlabelnoise.strategies.rules import FedAdam, FedAvg, ServerRule, TrimmedMean, WithMomentum
 
 
-def rule_for(config: RunConfig, recipe: Recipe, network: Network) -> Rule:
+def rule_for(config: RunConfig, recipe: Recipe, network: Network) -> ServerRule:
     """Make the server rule that `config` names."""
     rule = {
         "fedavg": FedAvg(),
@@ -18,6 +17,9 @@ def rule_for(config: RunConfig, recipe: Recipe, network: Network) -> Rule:
         "median": TrimmedMean(0.5),
         "trimmed-mean": TrimmedMean(config.trim_fraction),
     }[config.server_rule]
+    if recipe.rule and config.chosen("server-rule"):
+        raise InputError(f"method={config.method} has its own server rule. Unset server-rule.")
+    rule = recipe.rule or rule
     if config.topology != STAR and not rule.stateless:
         raise InputError(
             f"server-rule={config.server_rule} keeps its state on a server, and "
@@ -36,9 +38,16 @@ def topology_for(config: RunConfig, recipe: Recipe) -> Topology | None:
     else:
         whole = recipe.hears_all and config.topology == "random"
         name = "complete" if whole else config.topology
-        if name == "random" and "voters" in recipe.p_model.gives:  # all peers vote for each
+        reads_peers = any(phase.reads_peer_models for phase in recipe.phases.values())
+        if name == "random" and reads_peers:  # each peer then reads all others' models
             topologies.limit_links(config.clients * (config.clients - 1))
         topology = topologies.build(name, config.clients, config.neighbors, config.seed)
+    if topology and (recipe.sent_arrays or not recipe.trains):
+        raise InputError(
+            f"method={config.method} needs a server to combine the arrays that its clients send, "
+            f"and topology={config.topology} has none. Use topology=star: with "
+            "secure-aggregation, that server sees only sums."
+        )
     if recipe.counterpart and (config.topology == STAR) != (recipe.topology == STAR):
         reason = "needs a server" if topology else "is serverless"
         raise InputError(
@@ -50,9 +59,9 @@ def topology_for(config: RunConfig, recipe: Recipe) -> Topology | None:
 
 def check_private(config: RunConfig, recipe: Recipe) -> None:
     """Refuse a method that would let something of the data past the clipping and the noise."""
-    if recipe.sends:
-        leak = f"sends {recipe.sends[0]}"
-    elif config.topology != STAR and recipe.merge not in (by_clean_count, equally):
+    if sent := [*recipe.sends, *(spec.name for spec in recipe.sent_arrays)]:
+        leak = f"sends {sent[0]}"
+    elif config.topology != STAR and getattr(recipe.merge, "reads_data", True):
         leak = "picks the models to merge by its own data"
     else:
         return
@@ -62,7 +71,7 @@ def check_private(config: RunConfig, recipe: Recipe) -> None:
 def _refuse_gossip_conditions(config: RunConfig) -> None:
     """A server's run would ignore these, and then be mistaken for a run under them."""
     keys, defaults = config.as_keys(), RunConfig().as_keys()
-    for key in ("timing", "offline-rate", "message-loss"):
+    for key in keys_that(Is.GOSSIP):
         if keys[key] != defaults[key]:
             raise InputError(
                 f"{key}={keys[key]} describes gossip, and method={config.method} runs here under "

@@ -6,19 +6,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedlabelnoise.arrays import Snapshot, State, Weights
-from fedlabelnoise.clients.messages import Instruction, Plan, Update
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise.arrays import Array, Snapshot, State, Weights
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.data.types import Task
+from fedlabelnoise.errors import RunError
+from fedlabelnoise.protocol import Instruction, Plan, Update, add_into, misfit
 from fedlabelnoise.seeds import generator
-from fedlabelnoise.strategies.planners import Planner, Turn
+from fedlabelnoise.strategies.planners import Turn
+from fedlabelnoise.strategies.recipe import Recipe
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RoundOutcome:
     """What became of one round."""
 
     updates: Sequence[Update]
     """In client order. A rejected one has the reason as its `error`."""
+    contributed: Sequence[Update]
+    """The accepted ones of the clients that trained, or took a phase's own step."""
     skipped: str | None
     """Why no model moved, if none did although clients were asked to train."""
     copies_sent: Mapping[int, int]
@@ -32,8 +37,9 @@ class Coordinator(ABC):
     model: Weights | None = None
     """The G-model; None under gossip, where the coordinator never holds weights."""
 
-    def __init__(self, config: RunConfig, planner: Planner) -> None:
-        self.config, self._planner = config, planner
+    def __init__(self, config: RunConfig, recipe: Recipe, task: Task) -> None:
+        self.config, self._recipe, self._task = config, recipe, task
+        self._planner = recipe.planner
         self._planner_state: State = {}
         self._state_rounds = np.zeros(config.clients, dtype=np.int64)
         self._replaced: dict[int, int] = {}  # the entries above that the last round changed
@@ -42,24 +48,39 @@ class Coordinator(ABC):
     def plan(self, round: int) -> Plan:
         """Plan `round`. The one after the last is the closing pass."""
 
-    def aggregate(self, plan: Plan, updates: Sequence[Update]) -> Outcome:
+    def is_last(self, round: int) -> bool:
+        """Say whether the closing pass follows `round`, which has just been aggregated."""
+        return round >= self.config.rounds or self._planner.finished(self._planner_state)
+
+    def warnings(self) -> list[str]:
+        return self._planner.warnings(self._planner_state)
+
+    def aggregate(self, plan: Plan, updates: Sequence[Update]) -> RoundOutcome:
         """Take in a plan's updates, which may have arrived in any order."""
         training = {each.client for each in plan.instructions if each.train}
-        checked = [
-            replace(u, error=self._objection(u)) if u.client in training and not u.error else u
-            for u in sorted(updates, key=lambda update: update.client)
-        ]
+        computing = {i.client for i in plan.instructions if self._recipe.phase(i.phase).step}
+        working = training | computing
+        checked: list[Update] = []
+        sums: dict[str, Array] = {}
+        for received in sorted(updates, key=lambda update: update.client):
+            update, own_sums = self._recipe.split_sums(received)
+            if update.client in training and not update.error:
+                update = replace(update, error=self._objection(update))
+            if not update.error:
+                add_into(sums, own_sums)
+            checked.append(update)
         accepted = [update for update in checked if not update.error]
-        self._replaced = {u.client: int(self._state_rounds[u.client]) for u in accepted}
-        for update in accepted:
-            self._state_rounds[update.client] = plan.round if update.saved_state else 0
-        turn = replace(self._turn, instructions=plan.instructions)
-        self._planner_state = self._planner.review(turn, accepted, self._planner_state)
-        trained = [update for update in accepted if update.client in training]
+        self._note_states(plan, accepted)
+        contributed = [update for update in accepted if update.client in working]
+        trained = [update for update in contributed if update.client in training]
         skipped = None
-        if training and not any(update.kept for update in trained):
-            skipped = "no client kept a sample" if trained else "every client failed"
-        return self._absorb(plan, trained, Outcome(checked, skipped, {}))
+        if working and not contributed:
+            skipped = "every client failed"
+        elif trained and not any(update.kept for update in trained):
+            skipped = "no client kept a sample"
+        if accepted or not computing:  # or there are no sums, and the phase is asked for again
+            self._review(replace(self._turn, instructions=plan.instructions, sums=sums), accepted)
+        return self._absorb(plan, trained, RoundOutcome(checked, contributed, skipped, {}))
 
     def snapshot(self) -> Snapshot:
         """Give all that it remembers between two rounds."""
@@ -77,26 +98,50 @@ class Coordinator(ABC):
         return None
 
     @abstractmethod
-    def _absorb(self, plan: Plan, trained: Sequence[Update], outcome: Outcome) -> Outcome:
+    def _absorb(self, plan: Plan, trained: Sequence[Update], outcome: RoundOutcome) -> RoundOutcome:
         """Move on with the accepted updates of the clients that trained."""
+
+    def _review(self, turn: Turn, accepted: Sequence[Update]) -> None:
+        self._planner_state = self._planner.review(turn, accepted, self._planner_state)
+
+    def _note_states(self, plan: Plan, accepted: Sequence[Update]) -> None:
+        self._replaced = {u.client: int(self._state_rounds[u.client]) for u in accepted}
+        for update in accepted:
+            self._state_rounds[update.client] = plan.round if update.saved_state else 0
 
     def _instruct(
         self, round: int, available: Sequence[int], sampled: Sequence[int]
     ) -> list[Instruction]:
         self._turn = Turn(
             round=round,
-            rounds=self.config.rounds,
+            rounds=round - 1 if self.is_last(round - 1) else self.config.rounds,
             warmup_rounds=self.config.warmup_rounds,
             clients=self.config.clients,
             available=available,
             sampled=sampled,
             rng=generator(self.config.seed, "planner", 0, round),
+            task=self._task,
+            model=self.model,
         )
+        planned = self._planner.plan(self._turn, self._planner_state)
+        self._check_arrays(planned)
         return [
             replace(
                 each,
+                train=each.train and not self._recipe.phase(each.phase).step,
                 state_round=int(self._state_rounds[each.client]),
                 checkpoint_round=self._replaced.get(each.client, 0),
             )
-            for each in self._planner.plan(self._turn, self._planner_state)
+            for each in planned
         ]
+
+    def _check_arrays(self, planned: Sequence[Instruction]) -> None:
+        """Check each array once, however many clients get it."""
+        sent = {(i.phase, name, id(a)): a for i in planned for name, a in i.arrays.items()}
+        for (phase, name, _), array in sent.items():
+            receives = self._recipe.phase(phase).receives
+            if problem := misfit({name: array}, receives, self._task):
+                raise RunError(f"In the phase {phase!r} the planner would send {problem}.")
+
+    def _reads_peers(self, instruction: Instruction) -> bool:
+        return self._recipe.phase(instruction.phase).reads_peer_models

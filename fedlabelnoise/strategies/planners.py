@@ -1,13 +1,14 @@
 """Planners: which clients step in a round, and what each is told to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
-from fedlabelnoise.arrays import State
-from fedlabelnoise.clients.messages import Instruction, Update
+from fedlabelnoise.arrays import Array, State, Weights
+from fedlabelnoise.compat import ReleasedPlanner
+from fedlabelnoise.data.types import Task
+from fedlabelnoise.protocol import Instruction, Update
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,12 @@ class Turn:
     """The only randomness that a planner may use."""
     instructions: Sequence[Instruction] = ()
     """In `review`, what it had planned."""
+    sums: Mapping[str, Array] = field(default_factory=dict)
+    """In `review`, the totals of the arrays that are declared as sums."""
+    task: Task | None = None
+    """The shape of the inputs, and the classes."""
+    model: Weights | None = None
+    """The G-model as the round began; None under gossip."""
 
     @property
     def closing(self) -> bool:
@@ -33,7 +40,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Planner:
+class Planner(ReleasedPlanner):
     """Train the sampled clients, and let them judge their labels once the warm-up is over.
 
     In the closing pass every client judges and none trains. Subclasses change either.
@@ -59,60 +66,14 @@ class Planner:
     def reads_models(self) -> bool:
         return type(self).weigh is not Planner.weigh
 
-    def may_vote(self, state: State) -> bool:
-        """Say whether it may still ask for voters, so that a server must keep local models."""
+    def model(self, turn: Turn, state: State) -> Weights | None:
+        """After `review`, give the next G-model, if it computes that itself."""
+        return None
+
+    def finished(self, state: State) -> bool:
+        """End the run early: the next exchange is then the closing pass."""
         return False
 
-
-@dataclass(frozen=True, kw_only=True)
-class VoteOnce(Planner):
-    """DFLMV's three stages: train, have each client's labels voted on once, train on.
-
-    A client's vote falls in the first round from `round` on in which it is available and
-    has voters, whether or not it was sampled to train. With "auto" it falls once the
-    client's loss has not dropped by `tolerance` (a share of its best) for `patience` of
-    its steps. That is never in the first third of the run, as a loss on very noisy labels is
-    flat from the start, and at three quarters at the latest, to leave time for stage 3.
-    """
-
-    round: int | Literal["auto"]
-    patience: int = 3
-    tolerance: float = 0.01
-    warms_up: bool = False
-
-    def plan(self, turn: Turn, state: State) -> list[Instruction]:
-        state = state or self._blank(turn.clients)
-        earliest, latest = (
-            (turn.rounds / 3, turn.rounds * 3 / 4) if self.round == "auto" else (self.round,) * 2
-        )
-        due = ~state["voted"] & (turn.round >= earliest)
-        if turn.round < latest:
-            due &= state["stalled"] >= self.patience
-        training = set() if turn.closing else set(turn.sampled)
-        return [
-            Instruction(client=c, train=c in training, judge=True, vote=bool(due[c]))
-            for c in turn.available
-            if turn.closing or c in training or due[c]
-        ]
-
-    def review(self, turn: Turn, updates: Sequence[Update], state: State) -> State:
-        state = {name: a.copy() for name, a in (state or self._blank(turn.clients)).items()}
-        for update in updates:
-            client = update.client
-            state["voted"][client] |= update.voters > 0
-            if update.loss is not None:
-                state["stalled"][client] += 1
-                if update.loss < state["best"][client] * (1 - self.tolerance):
-                    state["best"][client], state["stalled"][client] = update.loss, 0
-        return state
-
-    def may_vote(self, state: State) -> bool:
-        return not (state and state["voted"].all())
-
-    @staticmethod
-    def _blank(clients: int) -> State:
-        return {
-            "voted": np.zeros(clients, dtype=bool),
-            "best": np.full(clients, np.inf),
-            "stalled": np.zeros(clients, dtype=np.int64),
-        }
+    def warnings(self, state: State) -> list[str]:
+        """Say, after the closing pass, what the user should know of the result."""
+        return []

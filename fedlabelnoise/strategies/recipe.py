@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from fedlabelnoise.clients.step import ClientParts
-from fedlabelnoise.strategies.merges import Merge, by_clean_count
+from fedlabelnoise.strategies.merges import ByCleanCount, Merge
 from fedlabelnoise.strategies.planners import Planner
+from fedlabelnoise.strategies.rules import ServerRule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +17,13 @@ class Recipe(ClientParts):
     """The server's momentum. Gossip has no server, and `fedadam` has its own."""
     paired: bool = False
     """Train two networks as one model. A loss then gets both's logits, (B, 2K)."""
-    merge: Merge = by_clean_count
+    merge: Merge = field(default_factory=ByCleanCount)
+    rule: ServerRule | None = None
+    """How trained models are combined, in place of `server-rule`."""
+    architecture: str | None = None
+    """The built-in network that it must have, in place of `model` or `head`."""
+    rounds: int | None = None
+    """The default of `rounds`."""
     topology: str = "star"
     """The default topology."""
     hears_all: bool = False

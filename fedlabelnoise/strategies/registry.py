@@ -8,12 +8,10 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from fedlabelnoise import user_code
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise import compat, user_code
+from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.errors import InputError, describe, unknown
-from fedlabelnoise.strategies import consensus, dflmv, feddual
 from fedlabelnoise.strategies.recipe import Recipe
-from fedlabelnoise.strategies.rivals import confident, coteaching, fedcorr, fednoro, robust_losses
 
 GROUP = "fedlabelnoise.methods"
 
@@ -25,33 +23,23 @@ def canonical(name: str) -> str:
     return name.strip().lower().replace("_", "-")
 
 
-_BUILT_IN: dict[str, Factory] = {
-    canonical(factory.__name__): factory
-    for factory in (
-        consensus.consensus,
-        feddual.fedavg,
-        feddual.fedprox,
-        feddual.fedcoravg,
-        feddual.pknn,
-        feddual.pcores,
-        feddual.fedknn_pretrain,
-        feddual.fedknn,
-        feddual.fedcores,
-        feddual.fedtwin_knn,
-        feddual.fedtwin_cores,
-        dflmv.gossip_avg,
-        dflmv.pens,
-        dflmv.pens_select,
-        dflmv.dflmv,
-        dflmv.cflmv,
-        fedcorr.fedcorr,
-        fednoro.fednoro,
-        coteaching.coteaching,
-        robust_losses.gce,
-        robust_losses.sce,
-        confident.confident_learning,
-    )
+_BUILT_IN_BY_MODULE = {
+    "consensus.recipe": "consensus",
+    "feddual.recipes": "fedavg fedprox fedcoravg pknn pcores fedknn_pretrain fedknn fedcores "
+    "fedtwin_knn fedtwin_cores",
+    "dflmv.recipes": "gossip_avg pens pens_select dflmv cflmv",
+    "rivals.fedcorr": "fedcorr",
+    "rivals.fednoro": "fednoro",
+    "rivals.coteaching": "coteaching",
+    "rivals.robust_losses": "gce sce",
+    "rivals.confident": "confident_learning",
 }
+BUILT_IN = {
+    canonical(name): EntryPoint(name, f"fedlabelnoise.methods.{module}:{name}", GROUP)
+    for module, factories in _BUILT_IN_BY_MODULE.items()
+    for name in factories.split()
+}
+"""They are loaded as plug-ins are: by name, when they are asked for."""
 
 
 def _plug_ins() -> dict[str, EntryPoint]:
@@ -60,17 +48,15 @@ def _plug_ins() -> dict[str, EntryPoint]:
 
 def names() -> list[str]:
     """List every method, the built-in ones first. A plug-in cannot take one of their names."""
-    return [*_BUILT_IN, *sorted(_plug_ins().keys() - _BUILT_IN.keys())]
+    return [*BUILT_IN, *sorted(_plug_ins().keys() - BUILT_IN.keys())]
 
 
 def find(method: str) -> Factory:
     """Return a method's factory. A plug-in is imported only when it is asked for."""
     name = canonical(method)
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
     if name.endswith(".py"):
         raise InputError(f"Name the file's function too, as in method={method}:function.")
-    entry = _plug_ins().get(name)
+    entry = BUILT_IN.get(name) or _plug_ins().get(name)
     if not (entry or user_code.is_function(method)):
         raise unknown("method", method, names())
     try:
@@ -98,16 +84,19 @@ def build(config: RunConfig) -> Recipe:
         recipe = factory(config, **arguments)
         if not isinstance(recipe, Recipe):
             raise TypeError(f"it returned {type(recipe).__name__}, not a Recipe")
-        needs = set(recipe.denoiser.needs if recipe.denoiser else ())
+        needs = compat.view_names(recipe.denoiser.needs if recipe.denoiser else ())
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"Cannot set up {config.method}: {describe(error)}") from error
-    if lacking := needs - set(recipe.p_model.gives):
+    if lacking := needs - compat.view_names(recipe.p_model.gives):
         raise InputError(
             f"The denoiser of {config.method} needs {min(lacking)}, but its P-model gives "
             f"only {' and '.join(recipe.p_model.gives)}."
         )
+    declared = {(spec.name, spec.need) for spec in recipe.sent_arrays}
+    if len(declared) > len(dict(declared)):
+        raise InputError(f"{config.method} declares one array both as a sum and by client.")
     return recipe
 
 

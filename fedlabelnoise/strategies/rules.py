@@ -12,7 +12,7 @@ _BLOCK = 2**15
 """Values summed at a time, so that a large model's products stay in the cache."""
 
 
-class Rule:
+class ServerRule:
     """Base of the rules. `models` come in client order, and each count is positive."""
 
     stateless: ClassVar[bool] = True
@@ -47,7 +47,7 @@ def average(models: Iterable[Weights], counts: Sequence[float]) -> Weights:
     return {name: _typed(totals.pop(name).reshape(t.shape), t) for name, t in model.items()}
 
 
-class FedAvg(Rule):
+class FedAvg(ServerRule):
     """The mean, weighted by clean counts: FedDual's Algorithm 1, DFLMV's equation 6.
 
     Departure: the weights are normalised over the models at hand, so that they sum to 1.
@@ -62,7 +62,7 @@ class FedAvg(Rule):
 
 
 @dataclass(frozen=True)
-class TrimmedMean(Rule):
+class TrimmedMean(ServerRule):
     """For each coordinate, the plain mean after cutting floor(fraction * n) values at each end.
 
     A fraction of 0.5 leaves the middle one or two values, which gives the median.
@@ -85,7 +85,7 @@ class TrimmedMean(Rule):
 
 
 @dataclass(frozen=True)
-class WithMomentum(Rule):
+class WithMomentum(ServerRule):
     """Adds a decaying sum of the earlier rounds' steps to the step that another rule takes.
 
         d = rule(w, models) - w,   v = momentum * v + d,   w = w + v
@@ -93,7 +93,7 @@ class WithMomentum(Rule):
     Paper: Hsu et al., FedAvgM, arXiv:1909.06335. Buffers get no momentum.
     """
 
-    rule: Rule
+    rule: ServerRule
     momentum: float
     buffers: Collection[str] = ()
     stateless = False
@@ -113,7 +113,7 @@ class WithMomentum(Rule):
 
 
 @dataclass(frozen=True)
-class FedAdam(Rule):
+class FedAdam(ServerRule):
     """Adam on the server, with the step to the weighted mean as its gradient.
 
         d = mean - w,   m = b1 m + (1 - b1) d,   v = b2 v + (1 - b2) d^2

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import astuple, replace
 
 from fedlabelnoise.arrays import Snapshot, State, Weights, defect
-from fedlabelnoise.clients.messages import GLOBAL, Plan, Source, Update, posted_name
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.data.types import Task
+from fedlabelnoise.errors import RunError
+from fedlabelnoise.protocol import GLOBAL, ModelRef, Plan, Update, posted_name
 from fedlabelnoise.seeds import generator
-from fedlabelnoise.strategies.coordinator import Coordinator, Outcome
-from fedlabelnoise.strategies.planners import Planner
-from fedlabelnoise.strategies.rules import Rule
+from fedlabelnoise.strategies.coordinator import Coordinator, RoundOutcome
+from fedlabelnoise.strategies.planners import Turn
+from fedlabelnoise.strategies.recipe import Recipe
+from fedlabelnoise.strategies.rules import ServerRule
 
 
 def sample_size(config: RunConfig) -> int:
@@ -23,26 +26,28 @@ class Star(Coordinator):
 
     model: Weights
 
-    def __init__(self, config: RunConfig, planner: Planner, rule: Rule, model: Weights) -> None:
-        super().__init__(config, planner)
+    def __init__(
+        self, config: RunConfig, recipe: Recipe, task: Task, rule: ServerRule, model: Weights
+    ) -> None:
+        super().__init__(config, recipe, task)
         self.model, self._rule = model, rule
         self._rule_state: State = {}
-        self._latest: dict[Source, Weights] = {}  # the last round's local models, for a vote
+        self._latest: dict[ModelRef, Weights] = {}  # the last round's local models, for their peers
 
     def plan(self, round: int) -> Plan:
         config = self.config
         rng = generator(config.seed, "sampling", 0, round)
         sampled = sorted(rng.choice(config.clients, sample_size(config), replace=False).tolist())
         instructions = [
-            replace(each, voters=tuple(s for s in self._latest if s.client != each.client))
-            if each.vote
+            replace(each, peer_models=tuple(s for s in self._latest if s.client != each.client))
+            if self._reads_peers(each)
             else each
             for each in self._instruct(round, range(config.clients), sampled)
         ]
         models = {GLOBAL: self.model} | {s.name: model for s, model in self._latest.items()}
-        apart = self._planner.reads_models or self._planner.may_vote(self._planner_state)
+        apart = self._planner.reads_models or self._planner.needs_peer_models(self._planner_state)
         pooled = self._rule.linear and not apart
-        closing = round > config.rounds
+        closing = self._turn.closing
         plan = Plan(round=round, instructions=(), models=models, closing=closing, pooled=pooled)
         return plan.share(instructions)
 
@@ -54,21 +59,31 @@ class Star(Coordinator):
     def restore(self, saved: Snapshot) -> None:
         super().restore(saved)
         self.model, self._rule_state = saved["model"], saved["rule"]
-        self._latest = {Source(*source): model for source, model in saved["latest"]}
+        self._latest = {ModelRef(*source): model for source, model in saved["latest"]}
 
     def _objection(self, update: Update) -> str | None:
-        if update.carrier not in (None, update.client):
+        if update.pooled_into not in (None, update.client):
             return None
         problem = defect(update.models.get(GLOBAL, {}), self.model)
         return problem and f"its update was rejected for {problem}"
 
-    def _absorb(self, plan: Plan, trained: Sequence[Update], outcome: Outcome) -> Outcome:
+    def _review(self, turn: Turn, accepted: Sequence[Update]) -> None:
+        super()._review(turn, accepted)
+        if turn.closing or (model := self._planner.model(turn, self._planner_state)) is None:
+            return
+        if problem := defect(model, self.model):
+            raise RunError(f"The planner's model has {problem}.")
+        self.model = model
+
+    def _absorb(self, plan: Plan, trained: Sequence[Update], outcome: RoundOutcome) -> RoundOutcome:
         outcome = replace(outcome, copies_sent={update.client: 1 for update in trained})
         stands_for: Counter[int] = Counter()
         for update in trained:
-            stands_for[update.client if update.carrier is None else update.carrier] += update.kept
+            stands_for[update.client if update.pooled_into is None else update.pooled_into] += (
+                update.kept
+            )
         latest = {
-            Source(posted_name(u.client, plan.round), u.client, count): u.models[GLOBAL]
+            ModelRef(posted_name(u.client, plan.round), u.client, count): u.models[GLOBAL]
             for u in trained
             if (count := stands_for[u.client])
         }
@@ -81,5 +96,5 @@ class Star(Coordinator):
         if problem := defect(model, self.model):
             return replace(outcome, skipped=f"the server rule gave {problem}")
         self.model, self._rule_state = model, state
-        self._latest = latest if self._planner.may_vote(self._planner_state) else {}
+        self._latest = latest if self._planner.needs_peer_models(self._planner_state) else {}
         return outcome

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from fedlabelnoise.config import parse
+from fedlabelnoise.config.keys import Is, keys_that
+from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.cache import file_digest
 from fedlabelnoise.engines import inline
 from fedlabelnoise.errors import describe
+from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.files import file_name
-from fedlabelnoise.runs.experiment import Experiment
-from fedlabelnoise.runs.folder import RunFolder, short_name, stored_keys
-from fedlabelnoise.runs.preparing import prepare
-from fedlabelnoise.runs.resuming import PLACE_KEYS
-from fedlabelnoise.runs.settings import resolve
+from fedlabelnoise.outputs.folder import RunFolder, short_name, stored_keys
+from fedlabelnoise.setup.preparing import prepare
+from fedlabelnoise.setup.settings import resolve
 from fedlabelnoise.strategies import registry
 from fedlabelnoise.sweeps.grid import Keys
 from fedlabelnoise.user_code import source_file
@@ -27,7 +27,7 @@ CELLS = "cells"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CellOutcome:
     status: Literal["done", "failed"]
     folder: str = ""
     """Relative to the sweep's."""
@@ -41,10 +41,10 @@ def portable(keys: Keys) -> Keys:
         {"hosts": 1, "threads": 1} | keys | {"engine": "inline", "ray-address": "", "report": False}
     )
     resolved = resolve(keys).as_keys()
-    return {key: resolved[key] for key in parse(keys).model_dump(by_alias=True, exclude_unset=True)}
+    return {key: resolved[key] for key in parse(keys).given()}
 
 
-def run_cell(keys: Keys, root: str) -> Outcome:
+def run_cell(keys: Keys, root: str) -> CellOutcome:
     """Go on from wherever the cell was left. A failure is an outcome, not an error."""
     name = ""
     try:
@@ -52,18 +52,22 @@ def run_cell(keys: Keys, root: str) -> Outcome:
         name = f"{CELLS}/{file_name(short_name(experiment.config.method))}-{_identity(experiment)}"
         folder = RunFolder(Path(root, name))
         if folder.summary.exists():
-            return Outcome("done", name, reused=True)
+            return CellOutcome("done", name, reused=True)
         if folder.config.exists():
             experiment = prepare(keys | {"resume": True, "out": folder.path})
-        inline.execute(experiment.settled(out=str(folder.path)), lambda line: None)
+        inline.execute(experiment.with_keys({"out": str(folder.path)}), lambda line: None)
     except Exception as error:
-        return Outcome("failed", name, describe(error))
-    return Outcome("done", name)
+        return CellOutcome("failed", name, describe(error))
+    return CellOutcome("done", name)
 
 
 def _identity(experiment: Experiment) -> str:
     """Digest all that decides the result. Where the data lie does not."""
-    keys = stored_keys(experiment.config) | dict.fromkeys(PLACE_KEYS)
+    config = experiment.config
+    keys = stored_keys(config) | dict.fromkeys(keys_that(Is.PATH, Is.RESUMABLE))
+    for key in keys_that(Is.ADDED):
+        if config.chosen(key) is None:
+            del keys[key]
     source = [file_digest(file) for file in _plug_in_files(experiment.config.method)]
     about = [__version__, keys, experiment.digests, source]
     return hashlib.sha256(json.dumps(about, sort_keys=True).encode()).hexdigest()[:12]

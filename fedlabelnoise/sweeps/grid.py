@@ -7,10 +7,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fedlabelnoise.config import parse, spell
+from fedlabelnoise.config.key_files import MAX_YAML_BYTES, read_assignments
+from fedlabelnoise.config.keys import Is, keys_that
+from fedlabelnoise.config.parsing import parse, spell
 from fedlabelnoise.data import limits
 from fedlabelnoise.errors import InputError, unknown
-from fedlabelnoise.runs.key_files import MAX_YAML_BYTES, read_assignments
 from fedlabelnoise.strategies import registry
 from fedlabelnoise.yaml_files import compose, plain
 
@@ -18,7 +19,6 @@ MAX_CELLS = 20_000
 RESERVED = ("status", "folder", "error")
 """Columns of `results.csv`, which no axis may be called."""
 _SECTIONS = ("base", "grid", "per-method")
-_NOT_IN_A_SWEEP = ("out", "resume", "sites")
 
 Keys = dict[str, Any]
 Axis = dict[str, Keys]
@@ -91,7 +91,8 @@ def _keys(content: Any) -> Keys:
     for key, value in keys.items():
         if isinstance(value, list) or (isinstance(value, dict) and key != "options"):
             raise InputError(f"{key} takes one value here. Lists belong under grid.")
-        if key in _NOT_IN_A_SWEEP or (key == "engine" and parse({key: value}).engine != "inline"):
+        on_flower = key == "engine" and parse({key: value}).engine != "inline"
+        if on_flower or key in keys_that(Is.SINGLE_RUN):
             raise InputError(f"{key}={value} cannot be set: a sweep runs and places its own cells.")
     parse(keys)
     return keys

@@ -12,12 +12,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fedlabelnoise.config import RunConfig
-from fedlabelnoise.engines.flower import keeping
-from fedlabelnoise.engines.flower.sandbox import Sandbox
-from fedlabelnoise.engines.resources import Machine, gpu_share
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.engines.flower.launch import supervised
+from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
+from fedlabelnoise.engines.machine import Machine, gpu_share
 from fedlabelnoise.errors import RunError, describe
-from fedlabelnoise.sweeps.cell import Outcome, run_cell
+from fedlabelnoise.sweeps.cell import CellOutcome, run_cell
 from fedlabelnoise.sweeps.grid import Keys
 
 _ORDER = "order.json"
@@ -28,11 +28,11 @@ def run_on_ray(
     root: Path,
     machine: RunConfig,
     jobs: int,
-    on_outcome: Callable[[int, Outcome], None],
+    on_outcome: Callable[[int, CellOutcome], None],
 ) -> None:
     """`machine` gives `threads`, `gpus` and `ray-address`."""
     if machine.ray_address:
-        keeping.check_cluster(machine.ray_address)
+        supervised.check_cluster(machine.ray_address)
     log, answers = root / "engine.log", root / ".outcomes.jsonl"
     gpus = Machine.here().gpus if machine.gpus is None else machine.gpus
     threads = machine.threads or 1
@@ -51,15 +51,15 @@ def run_on_ray(
 
     def hear(line: dict[str, Any]) -> None:
         waiting.remove(index := line.pop("index"))
-        on_outcome(index, Outcome(**line))
+        on_outcome(index, CellOutcome(**line))
 
     answers.unlink(missing_ok=True)
     waiting, offset, ended = set(range(len(work))), 0, False
-    with keeping.kept(machine, log, prepare) as keeper:
+    with supervised.supervise(machine, log, prepare) as supervisor:
         while waiting and not ended:
-            time.sleep(keeping.POLL_SECONDS)
-            ended = keeper.poll() is not None
-            offset = keeping.follow(answers, offset, hear)
+            time.sleep(supervised.POLL_SECONDS)
+            ended = supervisor.poll() is not None
+            offset = supervised.follow(answers, offset, hear)
     answers.unlink(missing_ok=True)
     if waiting:
         raise RunError(f"Ray stopped before the sweep was finished. Its log: {log}")
@@ -77,7 +77,7 @@ def _drive(order: dict[str, Any]) -> None:
         try:
             outcome = ray.get(task)
         except ray.exceptions.RayError as error:
-            outcome = Outcome("failed", error=describe(error).partition("\n")[0])
+            outcome = CellOutcome("failed", error=describe(error).partition("\n")[0])
         with open(order["answers"], "a", encoding="utf-8") as file:
             print(json.dumps({"index": running.pop(task), **asdict(outcome)}), file=file)
 

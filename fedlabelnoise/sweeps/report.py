@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fedlabelnoise.data.spelling import unescape
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.reports.content import Finished
-from fedlabelnoise.reports.page import write_figures, write_page
-from fedlabelnoise.runs.folder import RunFolder
-from fedlabelnoise.runs.reporting import grouped, read_finished
+from fedlabelnoise.outputs.folder import RunFolder
+from fedlabelnoise.outputs.report.content import Finished
+from fedlabelnoise.outputs.report.page import write_figures, write_page
+from fedlabelnoise.outputs.report.runs import grouped, read_finished
 from fedlabelnoise.sweeps.cell import CELLS
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from joblib import cpu_count
 
-from fedlabelnoise.config import parse
+from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.sweeps import pool, tables
-from fedlabelnoise.sweeps.cell import CELLS, Outcome, portable, run_cell
+from fedlabelnoise.sweeps.cell import CELLS, CellOutcome, portable, run_cell
 from fedlabelnoise.sweeps.grid import Cell
 from fedlabelnoise.sweeps.report import write_report
 
@@ -19,12 +19,12 @@ def run_sweep(
     cells: Sequence[Cell], root: Path, jobs: int | None, say: Callable[[str], None]
 ) -> list[tables.Result]:
     """With one job and no cluster the cells run in this process, without Ray."""
-    root, outcomes = root.expanduser().resolve(), dict[int, Outcome]()
+    root, outcomes = root.expanduser().resolve(), dict[int, CellOutcome]()
     ours = [RunFolder(root).report, *(root / name for name in tables.FILES)]
     if not (root / CELLS).is_dir() and any(map(Path.exists, ours)):
         raise InputError(f"{root} holds files that a sweep would replace. Choose another --out.")
 
-    def finish(places: list[int], outcome: Outcome) -> None:
+    def finish(places: list[int], outcome: CellOutcome) -> None:
         for place in places:
             outcomes[place] = outcome
             status = "already done" if outcome.reused else outcome.status
@@ -38,7 +38,7 @@ def run_sweep(
                 keys = json.dumps(portable(cell.keys), sort_keys=True)
                 distinct.setdefault(keys, []).append(place)
             except InputError as error:
-                finish([place], Outcome("failed", error=str(error)))
+                finish([place], CellOutcome("failed", error=str(error)))
         work, places = [*map(json.loads, distinct)], [*distinct.values()]
         machine = parse(cells[0].keys)
         jobs = min(len(work), jobs or max(1, cpu_count() // (machine.threads or 1)))

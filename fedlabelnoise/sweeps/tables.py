@@ -10,8 +10,8 @@ from typing import NamedTuple
 from fedlabelnoise.data.spelling import escape
 from fedlabelnoise.evaluation import losses
 from fedlabelnoise.files import write_atomically, write_csv
-from fedlabelnoise.runs.folder import RunFolder
-from fedlabelnoise.sweeps.cell import Outcome
+from fedlabelnoise.outputs.folder import RunFolder
+from fedlabelnoise.sweeps.cell import CellOutcome
 from fedlabelnoise.sweeps.grid import RESERVED
 
 FILES = ("results.csv", "table.csv", "table.md", "table.tex")
@@ -41,11 +41,11 @@ Table = list[list[str]]
 @dataclass(frozen=True)
 class Result:
     values: Mapping[str, str]
-    outcome: Outcome
+    outcome: CellOutcome
     figures: Mapping[str, float]
 
     @classmethod
-    def of(cls, values: Mapping[str, str], outcome: Outcome, root: Path) -> "Result":
+    def of(cls, values: Mapping[str, str], outcome: CellOutcome, root: Path) -> "Result":
         done = outcome.status == "done"
         summary = RunFolder(root / outcome.folder).read_summary() if done else {}
         return cls(values, outcome, {n: summary[n] for n in FIGURES if summary.get(n) is not None})

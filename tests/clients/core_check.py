@@ -7,13 +7,13 @@ import numpy as np
 
 from fedlabelnoise.clients.batched import Batched
 from fedlabelnoise.clients.client import Client
-from fedlabelnoise.clients.messages import GLOBAL, Instruction
-from fedlabelnoise.clients.pmodels import Twin
 from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.clients.step import step
 from fedlabelnoise.data.types import Partition, Task
-from fedlabelnoise.denoisers.knn import Knn
+from fedlabelnoise.methods.feddual.knn import Knn
+from fedlabelnoise.methods.feddual.p_models import Twin
 from fedlabelnoise.models.network import Network
+from fedlabelnoise.protocol import GLOBAL, Instruction
 from fedlabelnoise.strategies.recipe import Recipe
 from fedlabelnoise.strategies.rules import average
 

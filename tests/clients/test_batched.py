@@ -14,6 +14,7 @@ from fedlabelnoise.clients import losses
 from fedlabelnoise.clients.batched import Batched
 from fedlabelnoise.clients.sgd import Job, Sgd
 from fedlabelnoise.clients.trainer import OneByOne
+from fedlabelnoise.methods.feddual.losses import ConfidenceRegularised, Proximal
 from fedlabelnoise.models.architectures import ARCHITECTURES
 from fedlabelnoise.models.network import Network
 from tests.networks import UNSTACKABLE
@@ -95,8 +96,8 @@ def first_class_only(client, verdict):
 @pytest.mark.parametrize(
     ("options", "sgd"),
     [
-        ({"loss": losses.Proximal(0.5)}, {}),
-        ({"loss": losses.ConfidenceRegularised(1.0, 0, sieve=True)}, {}),
+        ({"loss": Proximal(0.5)}, {}),
+        ({"loss": ConfidenceRegularised(1.0, 0, sieve=True)}, {}),
         ({"loss": first_class_only}, {"batch_size": 2}),  # a sieved-out batch is no step
         ({"soft": (0, 1, 2)}, {}),
         ({"soft": (1,)}, {}),
@@ -149,7 +150,7 @@ class Readbacks(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("trainer", [OneByOne, Batched])
-@pytest.mark.parametrize("loss", [CROSS_ENTROPY, losses.ConfidenceRegularised(1.0, 0, sieve=True)])
+@pytest.mark.parametrize("loss", [CROSS_ENTROPY, ConfidenceRegularised(1.0, 0, sieve=True)])
 def test_no_step_reads_a_value_back(trainer, loss):
     client = toy_client(model="tests.networks:Residual", judge=True)
     work = [*jobs(client, loss=loss)]

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import norm
 
 from fedlabelnoise import InputError
-from fedlabelnoise.clients.messages import GLOBAL, Update
 from fedlabelnoise.clients.privacy import Privacy
+from fedlabelnoise.protocol import GLOBAL, Update
 from tests.support import lines, products
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from fedlabelnoise import Recipe, Verdict
-from fedlabelnoise.clients import pmodels
-from fedlabelnoise.clients.messages import GLOBAL
+from fedlabelnoise.clients import p_models
 from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.clients.step import step
 from fedlabelnoise.clients.trainer import OneByOne
+from fedlabelnoise.methods.feddual.p_models import LocalOnly, Twin
+from fedlabelnoise.protocol import GLOBAL
 from tests.support import distance, products, toy_client
 
 
@@ -36,42 +37,40 @@ class Spy:
 
 def test_structure_2_looks_through_the_model_as_received():
     spy, client = Spy(), toy_client(judge=True)
-    assert spy.step(client, pmodels.GlobalModel(), epochs=2).kept == 23
+    assert spy.step(client, p_models.GlobalModel(), epochs=2).kept == 23
     assert np.array_equal(spy.probs, [client.outputs(client.weights).probs])
 
 
 def test_the_warm_up_keeps_everything():
     spy = Spy()
-    assert spy.step(toy_client(judge=False), pmodels.Twin()).kept == 24
+    assert spy.step(toy_client(judge=False), Twin()).kept == 24
     assert (spy.probs, len(spy.jobs)) == ([], 1)
 
 
 def test_twins_train_on_each_others_verdict_and_only_g_is_sent():
     spy, client = Spy(), toy_client(judge=True)
-    update = spy.step(client, pmodels.Twin())
-    private = client.state[pmodels.PRIVATE]
+    update = spy.step(client, Twin())
+    private = client.state[p_models.PRIVATE]
     assert np.array_equal(spy.probs, [client.view.probs, client.outputs(private).probs])
     assert [job.verdict.keep.sum() for job in spy.jobs] == [23, 22]
     assert list(update.models) == [GLOBAL]
     assert distance(update.models[GLOBAL], private) > 0
-    spy.step(client, pmodels.Twin())
+    spy.step(client, Twin())
     assert spy.jobs[2].weights is private
 
 
-@pytest.mark.parametrize(
-    ("p_model", "same"), [(pmodels.LocalOnly(), True), (pmodels.Twin(), False)]
-)
+@pytest.mark.parametrize(("p_model", "same"), [(LocalOnly(), True), (Twin(), False)])
 def test_a_local_p_model_never_sees_g(p_model, same):
     one, other = toy_client(judge=True), toy_client(judge=True)
     other.weights = other.network.initial(np.random.default_rng(9))
     for client in (one, other):
         Spy().step(client, p_model)
-    assert (distance(one.state[pmodels.PRIVATE], other.state[pmodels.PRIVATE]) == 0) == same
+    assert (distance(one.state[p_models.PRIVATE], other.state[p_models.PRIVATE]) == 0) == same
 
 
 def test_a_denoisers_history_advances_once_however_often_it_refilters():
     spy, client = Spy(), toy_client(judge=True)
-    spy.step(client, pmodels.GlobalModel(), refilter="batch", batch_size=8)
+    spy.step(client, p_models.GlobalModel(), refilter="batch", batch_size=8)
     assert len(spy.probs) == 3
     assert client.state["denoiser"] == {"calls": 1}
 
@@ -83,12 +82,12 @@ def test_refilter_changes_a_run(run):
 
 def test_frozen_features_are_computed_once_for_a_client_and_need_no_warm_up(run, monkeypatch):
     source, calls = run(method="fedavg").folder / "model.safetensors", []
-    original = pmodels.Frozen._features
+    original = p_models.PretrainedModel._features
 
     def counted(self, client):
         calls.append((client.round, client.instruction.client))
         return original(self, client)
 
-    monkeypatch.setattr(pmodels.Frozen, "_features", counted)
+    monkeypatch.setattr(p_models.PretrainedModel, "_features", counted)
     run(method="fedknn-pretrain", p_model=source)
     assert calls == [(1, 0), (1, 1), (1, 2), (1, 3)]

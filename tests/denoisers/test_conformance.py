@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from fedlabelnoise import InputError, Verdict, check_denoiser
-from fedlabelnoise.denoisers.vote import Vote
-from fedlabelnoise.runs.settings import resolve
+from fedlabelnoise.methods.dflmv.vote import Vote
+from fedlabelnoise.setup.settings import resolve
 from fedlabelnoise.strategies import registry
 
-RECIPES = {name: registry.build(resolve({"method": name})) for name in registry._BUILT_IN}
+RECIPES = {name: registry.build(resolve({"method": name})) for name in registry.BUILT_IN}
 DENOISERS = {name: recipe.denoiser for name, recipe in RECIPES.items() if recipe.denoiser}
 DENOISERS |= {vote: Vote(vote) for vote in ("weighted", "soft")}
 CALLS = count()

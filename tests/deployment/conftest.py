@@ -1,6 +1,6 @@
 import pytest
 
-from fedlabelnoise.engines.flower import roll_call
+from fedlabelnoise.engines.flower import reply_collector
 from tests.deployment.stage import Stage, write_sites
 
 
@@ -18,6 +18,6 @@ class Clock:
 
 @pytest.fixture
 def stage(tmp_path, monkeypatch):
-    monkeypatch.setattr(roll_call, "time", Clock())
+    monkeypatch.setattr(reply_collector, "time", Clock())
     write_sites(tmp_path)
     return Stage(tmp_path)

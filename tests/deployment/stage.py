@@ -11,9 +11,9 @@ from flwr.app import Message
 from flwr.supercore.task_identity import TaskIdentity
 
 from fedlabelnoise import server_app
-from fedlabelnoise.engines.flower import device, records
-from fedlabelnoise.runs.folder import RunFolder
-from fedlabelnoise.runs.preparing import prepare
+from fedlabelnoise.engines.flower import records, site_messages
+from fedlabelnoise.outputs.folder import RunFolder
+from fedlabelnoise.setup.preparing import prepare
 from tests.user_files import table_folder
 
 SITES = ("north", "south", "east")
@@ -72,10 +72,10 @@ class Stage:
     def push_messages(self, messages):
         (message,) = messages
         site = SITES[message.metadata.dst_node_id - 10]
-        briefing, plan = records.unpack_plan(message.content)
+        _, plan = records.unpack_plan(message.content)
         config = {"data-dir": str(self.root / site), "out": str(self.root / f"{site}-out")}
         config |= {"threads": 1} | self.own_keys.get(site, {})
-        (reply,) = records.unpack_replies(device.answer(briefing, plan, config))
+        (reply,) = records.unpack_replies(site_messages.answer(message.content, config))
         message.metadata.__dict__["_message_id"] = id = str(next(self.numbers))
         self.asked.append((site, plan.round))
         self.waiting[id] = message, site, plan.round, reply

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from fedlabelnoise.deployment.commands import deploy
+from fedlabelnoise.cli.deploy import deploy
 from tests.deployment.stage import SITES, write_sites
 from tests.support import ROOT
 from tests.user_files import animals, write_csv

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fedlabelnoise import RunError
-from fedlabelnoise.clients.messages import GLOBAL
+from fedlabelnoise.protocol import GLOBAL
 from tests.deployment.stage import Stage, write_sites
 from tests.support import distance, lines, weights
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import fedlabelnoise
-from fedlabelnoise.config import parse
-from fedlabelnoise.engines.flower.sandbox import Sandbox
+from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
 from tests.engines.processes import PATIENCE, alive, free_port, launch, listens, watch
 from tests.support import ROOT, SMALL, label_rows, products
 from tests.user_files import read_csv

@@ -8,7 +8,7 @@ import torch
 from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
 
 from fedlabelnoise import CleanCountFedAvg, InputError, denoise
-from fedlabelnoise.engines.resources import using_threads
+from fedlabelnoise.engines.machine import using_threads
 from tests.support import EXAMPLE
 
 pytestmark = pytest.mark.usefixtures("identity")

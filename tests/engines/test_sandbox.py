@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fedlabelnoise.config import parse
-from fedlabelnoise.engines.flower.sandbox import Sandbox
+from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
 
 LOUD = {
     "HOME": "/home/user",

@@ -13,8 +13,8 @@ from fedlabelnoise.engines.flower import exchange, records
 from fedlabelnoise.engines.flower.mailboxes import RayMailboxes
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
 from fedlabelnoise.overlay.mailbox import Mailbox
-from fedlabelnoise.runs.loop import Run
-from fedlabelnoise.runs.preparing import prepare
+from fedlabelnoise.server.loop import Run
+from fedlabelnoise.setup.preparing import prepare
 from tests.support import SMALL, distance, products
 
 
@@ -45,8 +45,8 @@ def strategy(tmp_path, monkeypatch, identity):
         monkeypatch.setattr(RayMailboxes, "join", lambda count: mailbox)
         run = runs.enter_context(Run(experiment, mailbox, lambda line: None))
         data = fingerprint or experiment.federation.fingerprint
-        briefing = records.Briefing(run.id, run.config, data, int(bool(mailbox)))
-        return CleanCountStrategy(run, range(10, 10 + hosts), briefing), run
+        run_info = records.RunInfo(run.id, run.config, data, int(bool(mailbox)))
+        return CleanCountStrategy(run, range(10, 10 + hosts), run_info), run
 
     with ExitStack() as runs:
         yield make

@@ -5,7 +5,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from fedlabelnoise.data.catalog import DATASETS
+from fedlabelnoise.data.benchmarks.catalog import DATASETS
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.files import SavedModel
 from fedlabelnoise.models.frozen import load_extractor

@@ -5,7 +5,7 @@ from scipy.special import softmax
 from fedlabelnoise import InputError
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.noise import instance
-from fedlabelnoise.runs.preparing import prepare
+from fedlabelnoise.setup.preparing import prepare
 
 
 def federation(**keys):

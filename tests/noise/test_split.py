@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
-from fedlabelnoise.config import parse
+from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.noise.split import split
 
 TRUE = np.arange(60_000) % 10

@@ -1,7 +1,8 @@
 import pytest
 
-from fedlabelnoise.clients.messages import Update
-from fedlabelnoise.strategies.planners import Planner, Turn, VoteOnce
+from fedlabelnoise.methods.dflmv.planner import VoteOnce
+from fedlabelnoise.protocol import Update
+from fedlabelnoise.strategies.planners import Planner, Turn
 
 
 def turn(round, available=(0,)):

@@ -3,15 +3,18 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fedlabelnoise.clients.messages import GLOBAL, Update
-from fedlabelnoise.config import parse
-from fedlabelnoise.strategies.planners import Planner, VoteOnce
+from fedlabelnoise import Recipe
+from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.methods.dflmv.planner import VoteOnce
+from fedlabelnoise.protocol import GLOBAL, Update
+from fedlabelnoise.strategies.planners import Planner
 from fedlabelnoise.strategies.rules import FedAvg
 from fedlabelnoise.strategies.star import Star
 
 
 def star(planner=None, **keys):
-    return Star(parse({"clients": 3} | keys), planner or Planner(), FedAvg(), {"w": np.zeros(1)})
+    recipe = Recipe(planner=planner or Planner())
+    return Star(parse({"clients": 3} | keys), recipe, None, FedAvg(), {"w": np.zeros(1)})
 
 
 def update(client, value, kept=1, **fields):

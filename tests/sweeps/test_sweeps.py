@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import yaml
 
-from fedlabelnoise.config import parse
-from fedlabelnoise.runs.folder import RunFolder
+from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.sweeps import tables
-from fedlabelnoise.sweeps.cell import Outcome
+from fedlabelnoise.sweeps.cell import CellOutcome
 from fedlabelnoise.sweeps.grid import read_cells
 from tests.engines.processes import alive, watch
 from tests.support import EXAMPLE, SMALL, products
@@ -130,7 +130,7 @@ def test_a_users_own_results_file_is_not_replaced(sweep):
 def test_names_stay_text_in_every_table(tmp_path):
     names = ("<script>", "a_b & c", "=1|2", "é")
     tables.write(
-        tmp_path, [tables.Result({"n": n}, Outcome("done"), {"accuracy": 1}) for n in names]
+        tmp_path, [tables.Result({"n": n}, CellOutcome("done"), {"accuracy": 1}) for n in names]
     )
     latex, markdown = ((tmp_path / f"table.{kind}").read_text() for kind in ("tex", "md"))
     assert r"\textless{}script\textgreater{} & 100.0 (1) \\" in latex

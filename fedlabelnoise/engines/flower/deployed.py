@@ -1,35 +1,47 @@
-"""The strategy of a deployment, in which every node is a site and any of them may fail."""
+"""The transport of a deployment, in which every node is a site and any of them may fail."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
+import safetensors.numpy
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
-from fedlabelnoise.clients.messages import Plan, Update
+from fedlabelnoise.arrays import Weights
 from fedlabelnoise.engines.flower import records
-from fedlabelnoise.engines.flower.roll_call import RollCall, Round
-from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
-from fedlabelnoise.runs import checkpoint
-from fedlabelnoise.runs.loop import Run
-from fedlabelnoise.runs.scoring import Reply
-from fedlabelnoise.runs.vetting import objection
+from fedlabelnoise.engines.flower.reply_collector import ReplyCollector, Round
+from fedlabelnoise.files import write_atomically
+from fedlabelnoise.hosts.reply import Reply
+from fedlabelnoise.outputs.summary import Ending, site_figures
+from fedlabelnoise.protocol import INITIAL, Plan, posted_name
+from fedlabelnoise.server import checkpoint
+from fedlabelnoise.server.loop import Run
+from fedlabelnoise.server.reply_checks import objection
+from fedlabelnoise.server.transport import Transport
 
 
-class DeployedStrategy(CleanCountStrategy):
+class ToSites(Transport):
     """Sends each site its own message, and goes on once enough of them have answered."""
 
     def __init__(self, run: Run, grid: Grid) -> None:
-        briefing = records.Briefing(run.id, run.config, "", 0, run.experiment.task.schema)
-        super().__init__(run, range(run.config.clients), briefing)
-        self._roll_call = RollCall(grid, run.config)
+        self._run = run
+        self._run_info = records.RunInfo(run.id, run.config, "", 0, run.experiment.task.schema)
+        self._collector = ReplyCollector(grid, run.config)
 
-    def _play(self, round: int, grid: Grid) -> None:
-        plan = self._run.plan(round)
+    def exchange(self, plan: Plan) -> Iterator[Reply]:
+        """It sends only once it is read, so the last round is committed first."""
+        for reply in self._collect(self._with_relayed_models(plan)):
+            yield self._relay(plan, reply)
+
+    def figures(self, ending: Ending) -> dict[str, Any]:
+        return site_figures(ending, self._run.folder.read_rounds(), self._run.config.site_names)
+
+    def _collect(self, plan: Plan) -> list[Reply]:
         instructions = {each.client: each for each in plan.instructions}
 
-        def letter(client: int) -> RecordDict:
-            return records.pack_plan(self._briefing, plan.share([instructions[client]]))
+        def message_for(client: int) -> RecordDict:
+            return records.pack_plan(self._run_info, plan.share([instructions[client]]))
 
         def read(client: int, content: RecordDict) -> Reply:
             try:
@@ -39,33 +51,56 @@ class DeployedStrategy(CleanCountStrategy):
                 problem = "content that cannot be read"
             if problem is None:
                 return reply
-            return Reply(Update(client=client, error=f"its reply was rejected for {problem}"))
+            return Reply.failure(client, f"its reply was rejected for {problem}")
 
         asking = Round(
-            number=round,
-            name="the closing pass" if plan.closing else f"round {round}",
+            number=plan.round,
+            name="the closing pass" if plan.closing else f"round {plan.round}",
             clients=frozenset(instructions),
             minimum=1 if plan.closing else min(self._run.config.min_replies, len(instructions)),
-            letter=letter,
+            message_for=message_for,
             read=read,
             known=self._recall(plan) if plan.closing else {},
         )
-        replies = self._roll_call.collect(asking)
+        replies = self._collector.collect(asking)
         if plan.closing:
             self._remember(plan, [reply for reply in replies if not reply.update.error])
-        self._run.complete(plan, replies)
-        self._run.catch_up()  # at once: a site's round is too dear to repeat
+        return replies
+
+    def _with_relayed_models(self, plan: Plan) -> Plan:
+        """Sites cannot reach the mailboxes, so under gossip the plan carries their models."""
+        if (mailboxes := self._run.mailboxes) is None:
+            return plan
+        models: dict[str, Weights] = {}
+        for each in plan.instructions:
+            if INITIAL in each.reads - models.keys():
+                models[INITIAL] = self._run.experiment.initial_model()
+            payloads = mailboxes.read(each.client, each.reads - models.keys())
+            models |= {name: safetensors.numpy.load(data) for name, data in payloads.items()}
+        return replace(plan, models=models)
+
+    def _relay(self, plan: Plan, reply: Reply) -> Reply:
+        """Under gossip, put a site's model where a simulated peer would put it itself."""
+        run, update = self._run, reply.update
+        if run.mailboxes is None or update.error or not update.models:
+            return reply
+        if plan.closing:
+            path = run.folder.peer_model(run.config.site_names[update.client])
+            write_atomically(path, run.experiment.network.saved(run.experiment.task, update.model))
+        else:
+            name = posted_name(update.client, plan.round)
+            run.mailboxes.post(name, safetensors.numpy.save(update.model))
+        return reply.updated(models={})
 
     def _remember(self, plan: Plan, replies: Sequence[Reply]) -> None:
         """Keep the closing replies, so that a later start asks only the sites that missed it."""
-        kept = [(records.reply_as_json(reply), dict(reply.update.models)) for reply in replies]
+        kept = [(reply.as_json(), dict(reply.update.models)) for reply in replies]
         checkpoint.write(self._run.folder.closing, {"round": plan.round, "replies": kept})
 
     def _recall(self, plan: Plan) -> dict[int, Reply]:
         path, known = self._run.folder.closing, {}
         if path.exists() and (saved := checkpoint.read(path))["round"] == plan.round:
             for body, models in saved["replies"]:
-                reply = records.reply_from_json(body)
-                update = replace(reply.update, models=models)
-                known[update.client] = replace(reply, update=update)
+                reply = Reply.from_json(body)
+                known[reply.update.client] = reply.updated(models=models)
         return known

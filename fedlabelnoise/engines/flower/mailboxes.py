@@ -19,8 +19,8 @@ TIMEOUT = 300
 class MailboxActor(Mailbox):
     """Hands out references. It puts each model itself, because an object dies with its owner."""
 
-    def _wrap(self, parcel: bytes) -> Any:
-        return ray.put(parcel)
+    def _wrap(self, payload: bytes) -> Any:
+        return ray.put(payload)
 
     def _unwrap(self, stored: Any) -> bytes:
         return bytes(ray.get(stored))
@@ -49,8 +49,8 @@ class RayMailboxes:
     def admit(self, reads: Mapping[int, Collection[str]], keep: Collection[str]) -> None:
         _get([actor.admit.remote(reads, keep) for actor in self.actors])
 
-    def post(self, name: str, parcel: bytes) -> None:
-        _get([self.actors[self._index(name)].post.remote(name, parcel)])
+    def post(self, name: str, payload: bytes) -> None:
+        _get([self.actors[self._index(name)].post.remote(name, payload)])
 
     def read(self, reader: int, names: Collection[str]) -> dict[str, bytes]:
         answers = _get([actor.read.remote(reader, own) for actor, own in self._by_actor(names)])

@@ -1,5 +1,6 @@
-"""Plans and replies as Flower records: weights as `ArrayRecord`s, all else as JSON."""
+"""Plans and replies as Flower records: arrays as `ArrayRecord`s, all else as JSON."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -7,19 +8,20 @@ from typing import Any, TypeVar
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from pydantic import TypeAdapter, with_config
 
+from fedlabelnoise.arrays import Array as NumPyArray
 from fedlabelnoise.arrays import Weights
-from fedlabelnoise.clients.messages import Instruction, Plan
-from fedlabelnoise.config import RunConfig
+from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.schema import Schema
-from fedlabelnoise.engines.resources import Gpu
+from fedlabelnoise.engines.machine import Gpu
 from fedlabelnoise.errors import RunError
-from fedlabelnoise.runs.scoring import Reply
+from fedlabelnoise.hosts.reply import Reply
+from fedlabelnoise.protocol import GLOBAL, VERSION, Plan
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Briefing:
+class RunInfo:
     """What a host needs to join a run. It comes with each plan, as workers are not fixed."""
 
     run_id: str
@@ -32,7 +34,7 @@ class Briefing:
 
 
 @dataclass(frozen=True)
-class Greeting:
+class NodeInfo:
     """A node's answer to the ServerApp's first message."""
 
     nodes: int
@@ -41,42 +43,46 @@ class Greeting:
     gpu: Gpu | None
 
 
+@with_config({"arbitrary_types_allowed": True})  # the type of arrays, which travel apart
 @dataclass(frozen=True)
 class _Order:
-    briefing: Briefing
-    round: int
-    closing: bool
-    instructions: tuple[Instruction, ...]
-    pooled: bool = False
+    protocol: int
+    run_info: RunInfo
+    plan: Plan
+    array_keys: tuple[dict[str, str], ...]
+    """For each instruction, where its arrays stand in the record `arrays`."""
 
 
-@with_config({"arbitrary_types_allowed": True})  # the type of weights, which travel apart
 @dataclass(frozen=True)
 class _Answer:
-    replies: tuple[Reply, ...] = ()
+    replies: tuple[Any, ...] = ()
     fatal: str | None = None
 
 
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {k: TypeAdapter(k) for k in (Greeting, _Order, _Answer)}
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {k: TypeAdapter(k) for k in (NodeInfo, _Order, _Answer)}
 
 
-def pack(body: object, models: Mapping[str, Weights] | None = None) -> RecordDict:
+def pack(body: object, arrays: Mapping[str, Mapping[str, NumPyArray]] | None = None) -> RecordDict:
     text = _ADAPTERS[type(body)].dump_json(body, by_alias=True)
     content = RecordDict({"body": ConfigRecord({"json": text})})
-    for name, weights in (models or {}).items():
-        content[f"model/{name}"] = to_record(weights)
+    for name, group in (arrays or {}).items():
+        if group:
+            content[name] = to_record(group)
     return content
 
 
 def unpack(content: RecordDict, kind: type[T]) -> tuple[T, dict[str, Weights]]:
+    arrays = {name: from_record(record) for name, record in content.array_records.items()}
+    return _ADAPTERS[kind].validate_json(_body(content)), arrays
+
+
+def _body(content: RecordDict) -> bytes:
     text = content.config_records["body"]["json"]
     assert isinstance(text, bytes)
-    records = content.array_records.items()
-    models = {name.removeprefix("model/"): from_record(record) for name, record in records}
-    return _ADAPTERS[kind].validate_json(text), models
+    return text
 
 
-def to_record(weights: Weights) -> ArrayRecord:
+def to_record(weights: Mapping[str, NumPyArray]) -> ArrayRecord:
     return ArrayRecord({name: Array(array) for name, array in weights.items()})
 
 
@@ -84,37 +90,47 @@ def from_record(record: ArrayRecord) -> Weights:
     return {name: array.numpy() for name, array in record.items()}
 
 
-def pack_plan(briefing: Briefing, plan: Plan) -> RecordDict:
-    order = _Order(briefing, plan.round, plan.closing, plan.instructions, plan.pooled)
-    return pack(order, plan.models)
-
-
-def unpack_plan(content: RecordDict) -> tuple[Briefing, Plan]:
-    order, models = unpack(content, _Order)
-    return order.briefing, Plan(
-        round=order.round,
-        closing=order.closing,
-        instructions=order.instructions,
-        models=models,
-        pooled=order.pooled,
+def pack_plan(run_info: RunInfo, plan: Plan) -> RecordDict:
+    distinct = {id(array): array for each in plan.instructions for array in each.arrays.values()}
+    keys = {identity: str(number) for number, identity in enumerate(distinct)}
+    array_keys = tuple(
+        {name: keys[id(array)] for name, array in each.arrays.items()} for each in plan.instructions
     )
+    instructions = tuple(replace(each, arrays={}) for each in plan.instructions)
+    bare = replace(plan, instructions=instructions, models={})
+    groups = {f"model/{name}": model for name, model in plan.models.items()}
+    groups["arrays"] = {keys[identity]: array for identity, array in distinct.items()}
+    return pack(_Order(VERSION, run_info, bare, array_keys), groups)
+
+
+def unpack_plan(content: RecordDict) -> tuple[RunInfo, Plan]:
+    order, groups = unpack(content, _Order)
+    arrays = groups.pop("arrays", {})
+    instructions = tuple(
+        replace(each, arrays={name: arrays[key] for name, key in keys.items()})
+        for each, keys in zip(order.plan.instructions, order.array_keys, strict=True)
+    )
+    models = {name.removeprefix("model/"): model for name, model in groups.items()}
+    return order.run_info, replace(order.plan, instructions=instructions, models=models)
+
+
+def version_refusal(content: RecordDict) -> RecordDict | None:
+    """Answer a plan of another protocol, in a form that servers of every version read."""
+    order = json.loads(_body(content))
+    if (version := order.get("protocol", 1)) == VERSION:
+        return None
+    older = "the server" if version < VERSION else "that site"
+    cause = f"it speaks protocol {VERSION} and the server {version}: upgrade {older}"
+    client = order.get("plan", order)["instructions"][0]["client"]
+    return pack_replies([Reply.failure(client, cause)])
 
 
 def pack_replies(replies: Sequence[Reply]) -> RecordDict:
-    updates = [reply.update for reply in replies]
-    models = {f"{u.client}/{name}": model for u in updates for name, model in u.models.items()}
-    return pack(_Answer(tuple(_with_models(reply, {}) for reply in replies)), models)
-
-
-def reply_as_json(reply: Reply) -> Any:
-    """Give all that a reply holds beside its weights, as it travels."""
-    answer = _Answer((_with_models(reply, {}),))
-    return _ADAPTERS[_Answer].dump_python(answer, mode="json")["replies"][0]
-
-
-def reply_from_json(body: Any) -> Reply:
-    reply: Reply = _ADAPTERS[_Answer].validate_python({"replies": [body]}).replies[0]
-    return reply
+    groups: dict[str, Mapping[str, NumPyArray]] = {}
+    for update in (reply.update for reply in replies):
+        groups[f"model/{update.client}"] = update.models.get(GLOBAL, {})
+        groups[f"arrays/{update.client}"] = update.arrays
+    return pack(_Answer(tuple(reply.as_json() for reply in replies)), groups)
 
 
 def pack_failure(cause: str) -> RecordDict:
@@ -124,15 +140,12 @@ def pack_failure(cause: str) -> RecordDict:
 
 def unpack_replies(content: RecordDict) -> list[Reply]:
     """Return a host's replies, or raise the failure that it reported."""
-    answer, models = unpack(content, _Answer)
+    answer, groups = unpack(content, _Answer)
     if answer.fatal is not None:
         raise RunError(answer.fatal)
-    by_client: dict[int, dict[str, Weights]] = {}
-    for key, model in models.items():
-        client, name = key.split("/", 1)
-        by_client.setdefault(int(client), {})[name] = model
-    return [_with_models(r, by_client.get(r.update.client, {})) for r in answer.replies]
-
-
-def _with_models(reply: Reply, models: Mapping[str, Weights]) -> Reply:
-    return replace(reply, update=replace(reply.update, models=models))
+    replies = []
+    for reply in map(Reply.from_json, answer.replies):
+        model = groups.get(f"model/{reply.update.client}")
+        arrays = groups.get(f"arrays/{reply.update.client}", {})
+        replies.append(reply.updated(models={GLOBAL: model} if model else {}, arrays=arrays))
+    return replies

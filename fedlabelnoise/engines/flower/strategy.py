@@ -1,6 +1,6 @@
 """A run as a Flower `Strategy`: a thin adapter over the coordinator."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from logging import INFO
 from typing import Any
 
@@ -11,42 +11,32 @@ from flwr.serverapp.strategy import Result, Strategy
 
 from fedlabelnoise.engines.flower import records
 from fedlabelnoise.engines.flower.exchange import exchange
-from fedlabelnoise.runs import cohorts
-from fedlabelnoise.runs.loop import Run
+from fedlabelnoise.hosts import cohorts
+from fedlabelnoise.hosts.reply import Reply
+from fedlabelnoise.protocol import Plan
+from fedlabelnoise.server.loop import Run
+from fedlabelnoise.server.transport import Transport
 
 
-class CleanCountStrategy(Strategy):
+class CleanCountStrategy(Strategy, Transport):
     """Sends each host one message a round for all of its clients, and weights by clean count.
 
     The coordinator holds the G-model, so the `arrays` that Flower passes around go unused.
     """
 
-    def __init__(self, run: Run, nodes: Sequence[int], briefing: records.Briefing) -> None:
-        self._run, self._nodes, self._briefing = run, nodes, briefing
+    def __init__(self, run: Run, nodes: Sequence[int], run_info: records.RunInfo) -> None:
+        self._run, self._nodes, self._run_info = run, nodes, run_info
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         self._plan = self._run.plan(server_round)
-        sizes = self._run.experiment.federation.sizes
-        shares = cohorts.deal(self._plan.instructions, sizes, len(self._nodes))
-        return [
-            Message(
-                records.pack_plan(self._briefing, self._plan.share(instructions)),
-                dst_node_id=node,
-                message_type=MessageType.TRAIN,
-                group_id=str(server_round),
-                ttl=2 * self._run.config.round_timeout + 60,
-            )
-            for node, instructions in zip(self._nodes, shares, strict=True)
-            if instructions
-        ]
+        return self._messages(self._plan)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        answers = [each for reply in replies for each in records.unpack_replies(reply.content)]
-        self._run.complete(self._plan, answers)
+        self._run.complete(self._plan, list(_unpacked(replies)), self)
         return None, None
 
     def configure_evaluate(
@@ -70,13 +60,31 @@ class CleanCountStrategy(Strategy):
         Flower's loop has no closing pass, and waits for every reply even after a failure.
         """
         self.summary()
-        for round in self._run.exchanges:
-            self._play(round, grid)
+        self._grid = grid
+        self._run.drive(self)
         return Result(records.to_record(self._run.coordinator.model or {}))
 
-    def _play(self, round: int, grid: Grid) -> None:
-        messages = self.configure_train(round, ArrayRecord(), ConfigRecord(), grid)
-        when = "in the closing pass" if self._plan.closing else f"in round {round}"
-        replies = exchange(grid, messages, when, self._run.config.round_timeout)
-        self._run.catch_up()
-        self.aggregate_train(round, replies)
+    def exchange(self, plan: Plan) -> Iterator[Reply]:
+        when = "in the closing pass" if plan.closing else f"in round {plan.round}"
+        limit = self._run.config.round_timeout
+        return _unpacked(exchange(self._grid, self._messages(plan), when, limit))
+
+    def _messages(self, plan: Plan) -> list[Message]:
+        sizes = self._run.experiment.federation.sizes
+        shares = cohorts.deal(plan.instructions, sizes, len(self._nodes))
+        return [
+            Message(
+                records.pack_plan(self._run_info, plan.share(instructions)),
+                dst_node_id=node,
+                message_type=MessageType.TRAIN,
+                group_id=str(plan.round),
+                ttl=2 * self._run.config.round_timeout + 60,
+            )
+            for node, instructions in zip(self._nodes, shares, strict=True)
+            if instructions
+        ]
+
+
+def _unpacked(messages: Iterable[Message]) -> Iterator[Reply]:
+    for message in messages:
+        yield from records.unpack_replies(message.content)

@@ -1,0 +1,1 @@
+"""Users' own data: tables, images, arrays and reviewed label lists."""

@@ -1,0 +1,85 @@
+"""From a file's labels, ids and client names to checked arrays."""
+
+import re
+from collections import Counter
+from difflib import get_close_matches
+
+import numpy as np
+
+from fedlabelnoise.arrays import Array, Ints
+from fedlabelnoise.data import limits
+from fedlabelnoise.data.files.listing import Listing
+from fedlabelnoise.data.spelling import fold, in_order, look_up, shown, vocabulary
+from fedlabelnoise.errors import InputError
+
+_FEW_CLASSES = 20
+_PLACEHOLDER = re.compile(r"na|n/a|nan|null|\?|#n/a|#[a-z/0]+[!?]")
+
+
+def column(listing: Listing, name: str, key: str) -> Array:
+    if (cells := listing.get(name)) is None:
+        what = "array y" if key == "label-column" and listing.path.suffix == ".npz" else "column"
+        raise InputError(f"{listing.path} has no {what} {shown(name)}, which {key} names.")
+    return cells
+
+
+def propose_classes(listing: Listing, cells: Array, notes: list[str]) -> tuple[str, ...]:
+    """List the labels in use, and warn of those that may be slips."""
+    counts = vocabulary(cells)
+    limits.check(len(counts), limits.CLASSES, "classes", listing.path, "Check label-column.")
+    for name, count in counts.items():
+        if _PLACEHOLDER.fullmatch(fold(name)):
+            raise InputError(
+                f"{listing.where(int((cells == name).argmax()))}: the label {shown(name)} reads "
+                "as missing. Correct it or, if it is a class, list it in a schema."
+            )
+        common = [other for other, n in counts.items() if n >= 10 * count] if count <= 3 else []
+        if near := get_close_matches(name, common, n=1, cutoff=0.75):
+            notes.append(f"The rare label {shown(name)} is a class. Is it {shown(near[0])}?")
+        elif common and count == 1 and len(counts) <= _FEW_CLASSES:
+            notes.append(f"The label {shown(name)} occurs once, and is a class of its own.")
+    if merged := sorted(set(cells.tolist()) - counts.keys() - {""}):
+        notes.append(f"The label {shown(merged[0])} counts as its commoner spelling.")
+    return in_order(counts)
+
+
+def encode(
+    listing: Listing, cells: Array, classes: tuple[str, ...], optional: bool = False
+) -> Ints:
+    """Give each label's class. If labels are `optional`, an empty one gives -1."""
+    labels = look_up(cells, classes)
+    if len(rows := np.flatnonzero((labels < 0) & ((cells != "") | (not optional)))):
+        text, others = cells[rows[0]], f" ({len(rows):,} rows are like it)" * (len(rows) > 1)
+        where = listing.where(rows[0])
+        if not text:
+            raise InputError(f"{where}: the label is empty{others}. Fill it in or delete the row.")
+        known = ", ".join(map(shown, classes[:12])) + (" and more" if len(classes) > 12 else "")
+        raise InputError(
+            f"{where}: the label {shown(text)} is none of the classes {known}{others}. Correct "
+            "it, or add it to the classes of a schema."
+        )
+    return labels
+
+
+def checked_ids(listing: Listing) -> Array | None:
+    if listing.ids is None:
+        return None
+    ids = listing.ids.tolist()
+    if "" in ids:
+        raise InputError(f"{listing.where(ids.index(''))}: the id is empty.")
+    text, count = Counter(ids).most_common(1)[0]
+    if count > 1:
+        first = ids.index(text)
+        raise InputError(
+            f"{listing.where(ids.index(text, first + 1))}: the id {shown(text)} is taken by "
+            f"{listing.where(first)}. Each sample needs an id of its own."
+        )
+    return listing.ids
+
+
+def owners(listing: Listing, cells: Array) -> tuple[tuple[str, ...], Ints]:
+    """Give the clients' names, and each sample's client."""
+    if (empty := cells == "").any():
+        raise InputError(f"{listing.where(int(empty.argmax()))}: the client is empty.")
+    names = in_order(vocabulary(cells))
+    return names, look_up(cells, names)

@@ -1,0 +1,124 @@
+"""Read the labels that a user has reviewed in the lists of an earlier run."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fedlabelnoise.arrays import TEXT, Array, Ints
+from fedlabelnoise.data.files import tables
+from fedlabelnoise.data.spelling import fold, look_up, shown, unescape
+from fedlabelnoise.data.types import Samples
+from fedlabelnoise.errors import InputError
+
+_HINT = "Give a label list that a run wrote."
+_CHANGED = "The data has changed since this list was written"
+_LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqrstx")
+
+
+def check_text(check: int) -> str:
+    """Spell a sample's fingerprint in letters, which no spreadsheet takes for a number."""
+    return f"{check & 0xFFFFFFFF:08x}".translate(_LETTERS)
+
+
+def ids_of(samples: Samples, rows: Ints) -> list[str]:
+    return list(map(str, (rows if samples.ids is None else samples.ids[rows]).tolist()))
+
+
+def read_reviews(path: Path, samples: Samples, given: Ints, classes: Sequence[str]) -> Ints:
+    """Give each sample's reviewed label, or -1, from one list or from a folder of them."""
+    files = [path]
+    if path.is_dir():
+        visible = (file for file in sorted(path.iterdir()) if file.name[0] not in ".~")
+        files = [file for file in visible if file.suffix.lower() in tables.SUFFIXES]
+    reviews = _Reviews(samples, given, classes)
+    for file in files:
+        reviews.add(tables.read_table(file, ["reviewed"], _HINT))
+    if not (reviews.labels >= 0).any():
+        raise InputError(f"reviewed-labels {path} has no list with an entry under `reviewed`.")
+    return reviews.labels
+
+
+class _Reviews:
+    def __init__(self, samples: Samples, given: Ints, classes: Sequence[str]) -> None:
+        self._samples, self._given, self._classes = samples, given, classes
+        self._ids = ids_of(samples, np.arange(len(given)))
+        self._rows = {id: row for row, id in enumerate(self._ids)}
+        self._by_check: dict[str, list[int]] = {}
+        self._entered: dict[int, str] = {}
+        self.labels = np.full(len(given), -1)
+
+    def add(self, table: tables.Table) -> None:
+        if (ids := table.get("id")) is None:
+            raise InputError(f"{table.path} has no column 'id'. {_HINT}")
+        cells, checks = table.get("reviewed"), table.get("check")
+        assert cells is not None
+        if checks is None or self._samples.checks is None:
+            checks = np.full(len(ids), "", TEXT)
+        labels, entries = self._labels(cells), np.flatnonzero(cells != "")
+        if (checks[entries] == "").any():
+            self._compare_given(table, ids)
+        for index in entries.tolist():
+            where = table.where(index)
+            row = self._row(ids[index], fold(checks[index]), where)
+            if labels[index] < 0:
+                raise InputError(
+                    f"{where}: the reviewed label {shown(cells[index])} is none of the classes. "
+                    "Write the right label itself, also where the given one was right."
+                )
+            if self.labels[row] not in (-1, labels[index]):
+                raise InputError(f"{where} and {self._entered[row]} give one sample two labels.")
+            self.labels[row], self._entered[row] = labels[index], where
+
+    def _labels(self, cells: Array) -> Ints:
+        plain = np.array([unescape(text) for text in cells.tolist()], TEXT)
+        labels = look_up(plain, self._classes)
+        return np.where(labels < 0, look_up(cells, self._classes), labels)
+
+    def _row(self, id: str, check: str, where: str) -> int:
+        """Find a sample. A spreadsheet may have turned the id 007 into 7; the check says so."""
+        row, checks = self._rows.get(unescape(id)), self._samples.checks
+        if check and checks is not None and (row is None or check_text(int(checks[row])) != check):
+            if not self._by_check:
+                for each, value in enumerate(checks.tolist()):
+                    self._by_check.setdefault(check_text(value), []).append(each)
+            fits = [r for r in self._by_check.get(check, ()) if _same_number(self._ids[r], id)]
+            if len(fits) == 1:
+                return fits[0]
+            if row is not None:
+                raise InputError(
+                    f"{where}: the id {shown(id)} now belongs to other data. {_CHANGED}. If it "
+                    "is still the sample that was reviewed, empty its `check` cell."
+                )
+        if row is None:
+            raise InputError(
+                f"{where}: no sample has the id {shown(id)}. {_CHANGED}, or a spreadsheet has "
+                "changed the id: import that column as text."
+            )
+        return row
+
+    def _compare_given(self, table: tables.Table, ids: Array) -> None:
+        """Without checks, the labels that the list shows must still be those of its ids."""
+        if (cells := table.get("given")) is None:
+            return
+        reviewed = self._labels(table.columns[table.name("reviewed") or ""])
+        rows = np.array([self._rows.get(unescape(id), -1) for id in ids.tolist()])
+        now = self._given[rows]
+        if (moved := (rows >= 0) & (now != self._labels(cells)) & (now != reviewed)).any():
+            index = int(moved.argmax())
+            raise InputError(
+                f"{table.where(index)}: the id {shown(ids[index])} was given "
+                f"{shown(cells[index])}, and is now given {shown(self._classes[now[index]])}. "
+                f"{_CHANGED}."
+            )
+
+
+def _same_number(id: str, rewritten: str) -> bool:
+    """Say whether a spreadsheet could have made `rewritten` of `id`: 7 of 007, or 1.2E+17."""
+    try:
+        number, shown_as = float(id), float(rewritten.replace(",", "."))
+    except ValueError:
+        return False
+    rounded = re.search("[eE]", rewritten) or len(id) > 15
+    return abs(number - shown_as) <= (0.01 * abs(number) if rounded else 0)

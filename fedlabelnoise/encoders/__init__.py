@@ -1,0 +1,1 @@
+"""Encoders turn one kind of sample into what a model trains on."""

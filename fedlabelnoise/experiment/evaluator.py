@@ -1,0 +1,64 @@
+"""The evaluator: the one holder of test data and true labels during a run."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fedlabelnoise.arrays import Floats, Weights
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.denoisers.base import Verdict
+from fedlabelnoise.evaluation.accuracy import Accuracy
+from fedlabelnoise.evaluation.detection import Detection
+from fedlabelnoise.evaluation.losses import LossScore
+from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
+from fedlabelnoise.evaluation.scores import Scores
+from fedlabelnoise.evaluation.votes import VoteScore
+from fedlabelnoise.experiment.federation import Federation
+from fedlabelnoise.models.inputs import Inputs, standardised
+from fedlabelnoise.models.network import Network
+
+
+def is_evaluated(round: int, config: RunConfig) -> bool:
+    every = config.eval_every
+    return round == config.rounds or (
+        round >= config.eval_from and every > 0 and round % every == 0
+    )
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    federation: Federation
+    network: Network
+
+    @cached_property
+    def _test_inputs(self) -> Inputs:
+        dataset = self.federation.dataset
+        assert dataset.test
+        return standardised(dataset.test.x, dataset.task, self.network.device)
+
+    def accuracy(self, weights: Weights) -> Accuracy | None:
+        if (test := self.federation.dataset.test) is None:
+            return None
+        predicted = self.network.outputs(weights, self._test_inputs).probs.argmax(axis=1)
+        return Accuracy.of(predicted, test.y, self.network.classes)
+
+    def verdict_scores(self, client: int, verdict: Verdict, closing: bool) -> Scores:
+        scores = Scores(vote=self.vote(client, verdict))
+        if not closing:
+            return scores
+        given = self.federation.given[self.federation.rows[client]]
+        noise = NoiseEstimate.of(verdict.labels, given) if verdict.is_posterior else None
+        return replace(scores, detection=self.detection(client, verdict), noise=noise)
+
+    def detection(self, client: int, verdict: Verdict) -> Detection:
+        given = self.federation.given[self.federation.rows[client]]
+        true = self.federation.true_labels(client)
+        return Detection.of(verdict, given, true, self.network.classes)
+
+    def losses(self, client: int, verdict: Verdict, probs: Floats) -> LossScore:
+        given = self.federation.given[self.federation.rows[client]]
+        return LossScore.of(probs, verdict, given, self.federation.true_labels(client))
+
+    def vote(self, client: int, verdict: Verdict) -> VoteScore | None:
+        if verdict.ballots is None or ((true := self.federation.true_labels(client)) < 0).any():
+            return None
+        return VoteScore.of(verdict.ballots, verdict.suggested, true, self.network.classes)

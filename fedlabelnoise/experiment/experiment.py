@@ -1,0 +1,159 @@
+"""Everything that follows from the settings, built and checked before an engine starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedlabelnoise.arrays import Weights, digest
+from fedlabelnoise.clients.privacy import Privacy
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.config.machine import MachineChoices
+from fedlabelnoise.data import limits
+from fedlabelnoise.data.cache import file_digest
+from fedlabelnoise.data.spelling import shown
+from fedlabelnoise.data.types import Task
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.experiment.federation import Federation
+from fedlabelnoise.models.frozen import is_file
+from fedlabelnoise.models.network import Network
+from fedlabelnoise.overlay.topology import Topology
+from fedlabelnoise.seeds import generator
+from fedlabelnoise.strategies import assembly, registry
+from fedlabelnoise.strategies.coordinator import Coordinator
+from fedlabelnoise.strategies.gossip import Gossip
+from fedlabelnoise.strategies.recipe import Recipe
+from fedlabelnoise.strategies.rules import ServerRule
+from fedlabelnoise.strategies.star import Star, sample_size
+from fedlabelnoise.user_code import source_file
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """In a simulation, the same on the coordinator and on every host."""
+
+    config: RunConfig
+    recipe: Recipe
+    rule: ServerRule
+    topology: Topology | None
+    """None under a server."""
+    federation: Federation
+    network: Network
+    """On the CPU. Hosts make their own for their device."""
+
+    @classmethod
+    def of(cls, config: RunConfig, federation: Federation) -> "Experiment":
+        recipe, task = registry.build(config), federation.dataset.task
+        if config.dp_noise:
+            assembly.check_private(config, recipe)
+        _check_sizes(federation, recipe)
+        if config.augment != "none" and len(task.shape) != 3:
+            advice = " Set freeze=false." if task.backbone else ""
+            raise InputError(f"augment={config.augment} needs images, not features.{advice}")
+        name = recipe.architecture or (config.head if task.backbone else config.model)
+        network = Network(name, task.shape, task.classes, "cpu", config.weights_dir, recipe.paired)
+        rule = assembly.rule_for(config, recipe, network)
+        topology = assembly.topology_for(config, recipe)
+        return cls(config, recipe, rule, topology, federation, network)
+
+    @property
+    def task(self) -> Task:
+        return self.federation.dataset.task
+
+    @property
+    def machine(self) -> MachineChoices:
+        return MachineChoices.of(self.config)
+
+    @property
+    def privacy(self) -> Privacy | None:
+        return privacy_of(self.config)
+
+    @property
+    def clients_a_round(self) -> int:
+        everyone = self.topology or not self.recipe.trains
+        return self.config.clients if everyone else sample_size(self.config)
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """Fingerprints of all that the run reads from the user's files."""
+        test, p_model = self.federation.dataset.test, Path(self.config.p_model)
+        held = "training data" if self.federation.holds_data else "schema"
+        found = {held: self.federation.fingerprint}
+        found["test data"] = digest(test.content, test.y) if test else ""
+        if self.topology and self.topology.links:
+            found["topology"] = digest(*(np.array([*own, -1]) for own in self.topology.links))
+        if is_file(self.config.p_model) and p_model.is_file():
+            found["p-model"] = file_digest(p_model)
+        for key, value in (("model", self.config.model), ("method", self.config.method)):
+            if file := source_file(value):
+                found[f"{key}'s file"] = file_digest(file)
+        return found
+
+    def initial_model(self) -> Weights:
+        return self.network.initial(generator(self.config.seed, "initial model"))
+
+    def network_on(self, device: str) -> Network:
+        return self.network if device == "cpu" else self.new_network(device)
+
+    def new_network(self, device: str) -> Network:
+        like, weights_dir = self.network, self.config.weights_dir
+        return Network(like.name, like.shape, like.classes, device, weights_dir, like.paired)
+
+    def coordinator(self) -> Coordinator:
+        if self.topology:
+            return Gossip(self.config, self.recipe, self.task, self.topology)
+        return Star(self.config, self.recipe, self.task, self.rule, self.initial_model())
+
+    def on(self, machine: MachineChoices) -> "Experiment":
+        """Record what was chosen for this machine, so that `config.yaml` repeats it."""
+        return self.with_keys(machine.as_keys())
+
+    def with_keys(self, keys: Mapping[str, Any]) -> "Experiment":
+        """Change keys from which none of its other fields follow."""
+        return replace(self, config=self.config.with_keys(keys))
+
+    def warnings(self) -> list[str]:
+        """Say what may surprise the user about these settings and data."""
+        config, federation = self.config, self.federation
+        found = [*federation.dataset.notes, *(self.topology.warnings() if self.topology else ())]
+        unchanged = (federation.split.given == federation.dataset.train.y).all()
+        if config.noise_rate and config.noise != "none" and unchanged:
+            found.append(f"noise={config.noise} changed no label with these settings.")
+        waits = self.recipe.denoiser and self.recipe.planner.warms_up
+        if waits and config.warmup_rounds >= config.rounds:
+            found.append(
+                f"warmup-rounds={config.warmup_rounds} covers the whole run, so no sample is "
+                "filtered in training."
+            )
+        if self.task.schema and "features" in getattr(self.recipe.denoiser, "needs", ()):
+            held = ((name, federation.rows[c]) for c, name in enumerate(federation.names))
+            alone = [shown(n) for n, rows in held if len(np.unique(federation.given[rows])) == 1]
+            if alone:
+                found.append(
+                    f"Clients whose labels are all one class ({', '.join(alone[:5])}) train, but "
+                    "comparing their samples with each other cannot find a wrong label."
+                )
+        return found
+
+
+def privacy_of(config: RunConfig) -> Privacy | None:
+    return Privacy(config.dp_clip, config.dp_noise, config.dp_delta) if config.dp_noise else None
+
+
+def check_accountant(config: RunConfig) -> None:
+    if config.dp_noise and not find_spec("dp_accounting"):
+        raise InputError("dp-noise needs an accountant: `pip install dp-accounting`.")
+
+
+def _check_sizes(federation: Federation, recipe: Recipe) -> None:
+    sizes = federation.sizes
+    who, size = f"Client {shown(federation.names[sizes.argmax()])}", int(sizes.max())
+    scores = size * federation.dataset.task.classes
+    limits.check(scores, limits.CLIENT_SCORES, "samples times classes", who)
+    if most := getattr(recipe.denoiser, "max_samples", None):
+        advice = "Use more clients, or the default method, whose time is linear."
+        limits.check(size, most, "samples", who, advice)

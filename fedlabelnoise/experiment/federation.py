@@ -1,0 +1,162 @@
+"""Who holds which samples, with which labels: in a simulation, on a site, or on a server."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from fedlabelnoise.arrays import Ints, digest
+from fedlabelnoise.config.keys import MAX_CLIENTS, RunConfig
+from fedlabelnoise.data import limits
+from fedlabelnoise.data.benchmarks import catalog
+from fedlabelnoise.data.files.reviews import read_reviews
+from fedlabelnoise.data.partition import Overlapping, rows_by_client
+from fedlabelnoise.data.partitioner import partitioned
+from fedlabelnoise.data.schema import Schema
+from fedlabelnoise.data.schema_file import read_schema
+from fedlabelnoise.data.types import Dataset, Partition, Samples, Selection
+from fedlabelnoise.encoders.encoding import encoded
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.experiment import user_data
+from fedlabelnoise.noise.instance import affinities
+from fedlabelnoise.noise.split import Split, split
+from fedlabelnoise.seeds import generator
+
+
+def load_dataset(config: RunConfig, schema: Schema | None = None) -> Dataset:
+    """Read the samples. Images stay on disk."""
+    if config.schema_ and config.dataset == "files":
+        schema = read_schema(Path(config.schema_))
+    if config.dataset == "files":
+        dataset = user_data.load(config, schema)
+    else:
+        dataset = catalog.load(
+            config.dataset,
+            config.data_dir,
+            download=config.download,
+            label_set=config.label_set,
+            count=config.train_samples,
+            cache_dir=config.cache_dir,
+        )
+    if count := config.train_samples:
+        dataset = replace(dataset, train=dataset.train.first(count))
+    if config.validation:
+        dataset = _held_out(dataset, config.validation)
+    if config.partitioner:
+        return partitioned(dataset, config)
+    if (owners := dataset.train.owners) is not None:
+        present, owners = np.unique(owners, return_inverse=True)
+        limits.check(len(present), MAX_CLIENTS, "clients", "The client column")
+        clients = tuple(dataset.clients[index] for index in present)
+        dataset = replace(dataset, train=replace(dataset.train, owners=owners), clients=clients)
+    return dataset
+
+
+def without_samples(config: RunConfig) -> Dataset:
+    """Give what a deployment's server knows of the data: the task that the schema describes."""
+    task = user_data.task_of(user_data.sized(read_schema(Path(config.schema_)), config))
+    return Dataset(task, Samples(np.zeros((0, *task.shape)), np.zeros(0, np.int64)), None)
+
+
+def _held_out(dataset: Dataset, share: float) -> Dataset:
+    """Put training samples in the test set's place. Every seed holds out the same ones."""
+    order = generator(0, "validation").permutation(len(dataset.train.y))
+    if not 0 < (count := round(share * len(order))) < len(order):
+        raise InputError(f"validation={share} of {len(order)} samples leaves one side empty.")
+    test, train = (dataset.train.at(np.sort(rows)) for rows in np.split(order, [count]))
+    note = f"Accuracy is measured on {count:,} held-out training samples, not on a test set."
+    notes = [old for old in dataset.notes if old != user_data.NO_TEST_SET]
+    return replace(dataset, train=train, test=test, notes=(*notes, note))
+
+
+@dataclass(frozen=True)
+class Federation:
+    """In a simulation every host rebuilds the same one from the seed, so no sample travels."""
+
+    dataset: Dataset
+    split: Split
+    names: tuple[str, ...]
+    reviewed: Ints
+    """Each sample's reviewed label, or -1."""
+
+    @classmethod
+    def simulate(cls, config: RunConfig, dataset: Dataset) -> "Federation":
+        entry = catalog.DATASETS.get(config.dataset)
+        train, swaps = dataset.train, entry.swaps if entry else ()
+        affinity = None
+        if config.noise == "instance":
+            affinity = affinities(train.x, train.y, dataset.task, config.seed)
+        noisy = split(train.y, dataset.task.classes, swaps, config, train.owners, affinity)
+        names = dataset.clients or tuple(map(str, range(config.clients)))
+        return cls._finish(config, dataset, noisy, names)
+
+    @classmethod
+    def deployed(cls, config: RunConfig, dataset: Dataset, site: int) -> "Federation":
+        """All of `dataset` belongs to `site`. Of the other sites only the names are known."""
+        given = dataset.train.y
+        return cls._finish(
+            config, dataset, Split(np.full(len(given), site), given), config.site_names
+        )
+
+    @classmethod
+    def _finish(
+        cls, config: RunConfig, dataset: Dataset, split: Split, names: tuple[str, ...]
+    ) -> "Federation":
+        train, reviewed = dataset.train, np.full(len(split.given), -1)
+        if config.reviewed_labels:
+            path = Path(config.reviewed_labels)
+            reviewed = read_reviews(path, train, split.given, dataset.task.class_names)
+        if config.dataset == "files" and config.noise == "none" and train.true is None:
+            dataset = replace(dataset, train=replace(train, true=np.full(len(train.y), -1)))
+        return cls(encoded(dataset, config), split, names, reviewed)
+
+    @property
+    def holds_data(self) -> bool:
+        """A deployment's server holds none."""
+        return len(self.split.given) > 0
+
+    @cached_property
+    def rows(self) -> list[Ints] | Overlapping:
+        """Each client's rows in the training set."""
+        return self.split.subsets or rows_by_client(self.split.owners, len(self.names))
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """How many samples each client holds."""
+        if subsets := self.split.subsets:
+            return np.full(len(self.names), subsets.each)
+        return np.bincount(self.split.owners, minlength=len(self.names))
+
+    @cached_property
+    def given(self) -> Ints:
+        return np.where(self.reviewed < 0, self.split.given, self.reviewed)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of what the clients hold: samples, owners and given labels."""
+        train = self.dataset.train
+        parts = [train.content, self.split.owners, self.split.given]
+        if (self.reviewed >= 0).any():
+            parts.append(self.reviewed)
+        if schema := self.dataset.task.schema:
+            about = [asdict(schema), self.names, None if train.ids is None else train.ids.tolist()]
+            parts.append(np.frombuffer(json.dumps(about).encode(), np.uint8))
+        return digest(*parts)
+
+    def partition(self, client: int) -> Partition:
+        rows = self.rows[client]
+        train = self.dataset.train
+        return Partition(
+            x=Selection(train.x, rows),
+            given=self.given[rows],
+            trusted=self.reviewed[rows] >= 0,
+            original=self.split.given[rows],
+            checks=None if train.checks is None else train.checks[rows],
+        )
+
+    def true_labels(self, client: int) -> Ints:
+        """For scoring only; -1 where it is not known."""
+        train = self.dataset.train
+        return (train.y if train.true is None else train.true)[self.rows[client]]

@@ -1,0 +1,1 @@
+"""DFLMV and the baselines of its paper."""

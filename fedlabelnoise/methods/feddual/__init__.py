@@ -1,0 +1,1 @@
+"""FedDual and the baselines of its paper."""

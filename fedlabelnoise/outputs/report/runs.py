@@ -1,0 +1,71 @@
+"""Between run folders and reports: write a run's own, and read finished runs back."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from fedlabelnoise.config.key_files import read_yaml
+from fedlabelnoise.config.keys import Is, keys_that
+from fedlabelnoise.errors import InputError, check_format
+from fedlabelnoise.experiment.experiment import Experiment
+from fedlabelnoise.files import write_atomically
+from fedlabelnoise.outputs.folder import Line, RunFolder, short_name
+from fedlabelnoise.outputs.progress import heading
+from fedlabelnoise.outputs.report.content import CURVES, FORMAT, Details, Finished, Groups
+from fedlabelnoise.outputs.report.details import gather
+from fedlabelnoise.outputs.report.page import write_page
+
+_DETAILS = TypeAdapter(Details)
+
+
+def write_own(experiment: Experiment, folder: RunFolder, summary: Mapping[str, Any]) -> None:
+    details = None
+    if experiment.federation.holds_data:
+        details = gather(experiment, folder, summary["per_client"])
+        write_atomically(folder.details, _DETAILS.dump_json(details))
+    if experiment.config.report:
+        run = Finished(summary, _curves(folder.read_rounds()), details)
+        write_page(
+            folder.report, heading(experiment), {short_name(experiment.config.method): [run]}
+        )
+
+
+def read_finished(folder: RunFolder) -> Finished:
+    if not (folder.summary.is_file() and folder.rounds.is_file()):
+        raise InputError(f"{folder.path} holds neither a finished run nor a sweep.")
+    try:
+        return Finished(folder.read_summary(), _curves(folder.read_rounds()), _details(folder))
+    except (OSError, KeyError, ValueError) as error:
+        raise InputError(f"Cannot read the run in {folder.path}: {error}") from None
+
+
+def _details(folder: RunFolder) -> Details | None:
+    if not folder.details.exists():
+        return None
+    stored = json.loads(folder.details.read_bytes())
+    check_format(stored["format"], FORMAT, folder.details)
+    return _DETAILS.validate_python(stored)
+
+
+def grouped(folders: Sequence[RunFolder]) -> Groups:
+    """Title each run by its method, and by the keys that tell it from others of that method."""
+    runs = [read_finished(folder) for folder in folders]
+    configs = [read_yaml(folder.config) for folder in folders]
+    shared = [key for key in configs[0] if key not in ("seed", *keys_that(Is.MACHINE))]
+    varying = [key for key in shared if len({str(config.get(key)) for config in configs}) > 1]
+    groups: dict[str, list[Finished]] = {}
+    for run, config in zip(runs, configs, strict=True):
+        others = (f"{key}={config.get(key)}" for key in varying if key != "method")
+        groups.setdefault(" ".join([config["method"], *others]), []).append(run)
+    return groups
+
+
+def _curves(lines: Iterable[Line]) -> dict[str, dict[int, float]]:
+    curves: dict[str, dict[int, float]] = {name: {} for name in CURVES}
+    for line in lines:
+        for name in CURVES:
+            if line.get(name) is not None:
+                curves[name][line["round"]] = line[name]
+    return curves

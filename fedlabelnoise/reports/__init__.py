@@ -1,1 +1,0 @@
-"""Figures and pages, from what run folders hold."""

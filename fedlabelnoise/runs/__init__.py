@@ -1,1 +1,0 @@
-"""One run: its settings, its hosts, its loop and its folder."""

@@ -1,0 +1,45 @@
+"""What a deployment's server checks in a site's reply before any of it counts."""
+
+import math
+
+from fedlabelnoise.arrays import defect
+from fedlabelnoise.data import limits
+from fedlabelnoise.evaluation.scores import is_possible
+from fedlabelnoise.experiment.experiment import Experiment
+from fedlabelnoise.hosts.reply import Reply
+from fedlabelnoise.protocol import GLOBAL, Instruction, Plan, misfit
+
+MAX_TEXT = 2_000
+
+
+def objection(
+    reply: Reply, instruction: Instruction, plan: Plan, experiment: Experiment
+) -> str | None:
+    """Say what is wrong with a reply to `instruction`, or return None."""
+    update = reply.update
+    if update.client != instruction.client or update.pooled_into is not None:
+        return "another site's number"
+    texts = [update.error or "", *update.notes]
+    if sum(map(len, texts)) + len(texts) > MAX_TEXT or not all(map(str.isprintable, texts)):
+        return "a message that is too long or not printable"
+    if update.error:
+        return None
+    if instruction.train or (plan.closing and experiment.topology):
+        if problem := defect(update.models.get(GLOBAL, {}), experiment.network.template):
+            return problem
+    elif update.models:
+        return "a model that was not asked for"
+    if experiment.privacy:
+        possible = (update.kept, update.samples) == (instruction.train, 0)
+    else:
+        possible = 0 <= update.kept <= update.samples <= limits.SAMPLES and update.samples > 0
+    if not possible or not 0 <= update.peers_heard <= len(instruction.peer_models):
+        return f"an impossible count: {update.kept} of {update.samples} samples kept"
+    declared = experiment.recipe.phase(instruction.phase).sends
+    if problem := misfit(update.arrays, declared, experiment.task):
+        return problem
+    numbers = [update.loss or 0, *update.values.values()]
+    undeclared = experiment.recipe.undeclared(update.values, experiment.task.classes)
+    if undeclared or not all(map(math.isfinite, numbers)):
+        return "non-finite or undeclared values"
+    return None if is_possible(reply.scores) else "impossible scores"

@@ -1,0 +1,21 @@
+"""How plans reach the hosts, and their replies the server. Each engine has its own."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fedlabelnoise.hosts.reply import Reply
+from fedlabelnoise.outputs.summary import Ending
+from fedlabelnoise.protocol import Plan
+
+
+class Transport:
+    def exchange(self, plan: Plan) -> Iterable[Reply]:
+        """Give a reply for each of the plan's clients.
+
+        The server commits the last round before it reads them, while the hosts may be at work.
+        """
+        raise NotImplementedError
+
+    def figures(self, ending: Ending) -> dict[str, Any]:
+        """Give what it has to add to `summary.json`."""
+        return {}

@@ -1,0 +1,1 @@
+"""From keys to an experiment that is ready to start or to resume."""

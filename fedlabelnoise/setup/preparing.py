@@ -1,0 +1,76 @@
+"""From the keys that a user gives to an experiment that is ready to start."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from fedlabelnoise.config.key_files import read_yaml
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.config.machine import MachineChoices
+from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.data.schema_file import read_schema
+from fedlabelnoise.data.types import Dataset
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.experiment import user_data
+from fedlabelnoise.experiment.experiment import Experiment, check_accountant
+from fedlabelnoise.experiment.federation import Federation, load_dataset, without_samples
+from fedlabelnoise.models.choice import is_timm
+from fedlabelnoise.outputs import folder
+from fedlabelnoise.setup import resuming, settings
+from fedlabelnoise.strategies import assembly, registry
+
+
+def prepare(given: Mapping[str, Any]) -> Experiment:
+    """Do every check that can refuse a run. Only downloads and the cache are written."""
+    asked = parse(given)
+    if asked.resume:
+        asked = _over_saved_settings(asked)
+    config = settings.complete(asked)
+    check_accountant(config)
+    if config.tensorboard and not find_spec("tensorboardX"):
+        raise InputError("tensorboard=true needs `pip install tensorboardX`.")
+    out = Path(config.out) if config.resume else folder.choose(config)
+    dataset = without_samples(config) if config.sites else load_dataset(config)
+    if config.dataset == "files":
+        config, dataset = _fitted(asked, dataset)
+    assembly.topology_for(config, registry.build(config))  # refuse before images are read
+    if config.sites:
+        federation = Federation.deployed(config, dataset, 0)
+    else:
+        federation = Federation.simulate(config, dataset)
+    experiment = Experiment.of(config.with_keys({"out": str(out)}), federation)
+    run, schema = folder.RunFolder(out), experiment.task.schema
+    if config.resume:
+        resuming.check(run, config, experiment.federation, experiment.digests)
+    elif schema and run.schema.exists() and read_schema(run.schema) != schema:
+        raise InputError(f"{run.schema} is not this run's schema. Choose another folder for out.")
+    experiment.recipe.p_model.check(experiment.task)
+    if is_timm(experiment.network.name):
+        experiment.initial_model()  # fetches the weights
+    return experiment
+
+
+def _fitted(asked: RunConfig, dataset: Dataset) -> tuple[RunConfig, Dataset]:
+    """Resolve the settings again, now that the kind and amount of data are known."""
+    keys = asked.given()
+    if named := len(dataset.clients):
+        if keys.get("clients", named) != named:
+            note = f"The client column names {named} clients, so the key clients is not used."
+            dataset = replace(dataset, notes=(*dataset.notes, note))
+        keys["clients"] = named
+    each = asked.samples_per_client if asked.partition == "overlapping" and not named else None
+    defaults = user_data.defaults(dataset, keys.get("clients"), each)
+    return settings.complete(asked.with_keys(defaults | keys)), dataset
+
+
+def _over_saved_settings(asked: RunConfig) -> RunConfig:
+    """Lay the keys that the user gives now over those of the run that is to go on."""
+    run = folder.RunFolder(Path(asked.out).expanduser())
+    if not (asked.out and run.config.is_file()):
+        raise InputError(f"There is no run to resume in {asked.out!r}: it has no config.yaml.")
+    saved = read_yaml(run.config)
+    if asked.device not in ("auto", saved.get("device")):  # they were chosen for the other one
+        saved |= dict.fromkeys(MachineChoices.of(asked).as_keys())
+    return parse(saved | asked.given())
