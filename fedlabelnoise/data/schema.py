@@ -1,14 +1,17 @@
 """The schema: what all sites and `predict` agree on, without seeing each other's data."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Literal
+
+ADDED = {"format": 2}
+"""The metadata of a field that is newer than format 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Column:
     """How a table's column becomes inputs."""
 
-    type: Literal["number", "category", "ignore"]
+    type: Literal["number", "category", "text", "ignore"]
     center: float = 0.0
     scale: float = 1.0
     mark_empty: bool = False
@@ -53,3 +56,24 @@ class Schema:
     @property
     def width(self) -> int:
         return sum(column.width for column in self.columns.values())
+
+    @property
+    def text_column(self) -> str | None:
+        """The column of free text. It has no width here, as a text model encodes it."""
+        return next((name for name, c in self.columns.items() if c.type == "text"), None)
+
+
+def described(value: Any) -> Any:
+    """Give a schema, or a task, as `asdict` does, without the `ADDED` fields that are unused.
+
+    So what format 1 could describe keeps its fingerprint and its place in a model file.
+    """
+    if isinstance(value, dict):
+        return {key: described(each) for key, each in value.items()}
+    if not is_dataclass(value):
+        return value
+    return {
+        each.name: described(getattr(value, each.name))
+        for each in fields(value)
+        if each.metadata != ADDED or getattr(value, each.name) != each.default
+    }

@@ -15,7 +15,8 @@ from fedlabelnoise.data.spelling import fold_heading, shown
 from fedlabelnoise.errors import InputError, unknown
 from fedlabelnoise.yaml_files import compose, plain
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. A schema that uses nothing new is still written in format 1."""
 MAX_BYTES = 4 * 2**20
 MAX_SIDE = 4_096
 
@@ -24,18 +25,26 @@ _COLUMN_HELP = """\
 # A column's type is one of
 #   number     becomes (value - center) / scale; mark-empty adds an input for empty cells
 #   category   one input for each of its values
+#   text       free text, which `model` encodes; one column at most
 #   ignore     not used
 """
-_KEYS_BY_TYPE = {"number": ("center", "scale", "mark_empty"), "category": ("values",), "ignore": ()}
+_KEYS_BY_TYPE = {"number": ("center", "scale", "mark_empty"), "category": ("values",)}
+
+
+def format_of(schema: Schema) -> int:
+    """Give the oldest format that can describe it."""
+    return 2 if schema.text_column else 1
 
 
 def as_yaml(schema: Schema) -> bytes:
-    content: dict[str, Any] = {"format": FORMAT, "classes": schema.classes}
+    content: dict[str, Any] = {"format": format_of(schema), "classes": schema.classes}
     if schema.images:
         content["images"] = {k.replace("_", "-"): v for k, v in asdict(schema.images).items()}
     else:
         content["columns"] = {
-            name: {k.replace("_", "-"): getattr(c, k) for k in ("type", *_KEYS_BY_TYPE[c.type])}
+            name: {
+                k.replace("_", "-"): getattr(c, k) for k in ("type", *_KEYS_BY_TYPE.get(c.type, ()))
+            }
             for name, c in schema.columns.items()
         }
     body = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
@@ -47,8 +56,8 @@ def read_schema(path: Path) -> Schema:
     root = compose(path, MAX_BYTES)
     try:
         content = _keyed(root and plain(root), Schema, "format")
-        if (version := content.pop("format", "1")) != str(FORMAT):
-            raise InputError(f"its format is {version}; this release reads format {FORMAT}.")
+        if (version := content.pop("format", "1")) not in ("1", "2"):
+            raise InputError(f"its format is {version}; this release reads up to format {FORMAT}.")
         if "images" in content:
             content["images"] = _keyed(content["images"], Images)
         if isinstance(columns := content.get("columns"), dict):
@@ -88,7 +97,9 @@ def _checked(schema: Schema) -> Schema:
             raise InputError(f"the category {shown(name)} needs its `values: [...]`.")
         if not (0 < column.scale < math.inf and math.isfinite(column.center)):
             raise InputError(f"{shown(name)} needs a finite center and a positive scale.")
-    if bool(schema.images) == bool(schema.width):
+    if sum(column.type == "text" for column in schema.columns.values()) > 1:
+        raise InputError("only one column may have the type `text`.")
+    if bool(schema.images) == bool(schema.width or schema.text_column):
         raise InputError("it needs either `images`, or `columns` of which one is in use.")
     if images := schema.images:
         if not all(1 <= side <= MAX_SIDE for side in images.shape):

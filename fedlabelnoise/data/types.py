@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from fedlabelnoise.arrays import Array, Floats, Ints, Mask
-from fedlabelnoise.data.schema import Schema
+from fedlabelnoise.data.schema import ADDED, Schema
 
 
 class Rows(Protocol):
@@ -53,6 +53,10 @@ class Task:
     schema: Schema | None = None
     """How users' files become raw samples; None for a named data set."""
     backbone: Backbone | None = None
+    text_model: str | None = field(default=None, metadata=ADDED)
+    """What encodes the schema's text column."""
+    annotators: int = field(default=0, metadata=ADDED)
+    """How many gave the answers; 0 if the data names none."""
 
     @property
     def classes(self) -> int:
@@ -72,6 +76,24 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Answers:
+    """Who gave which label to which sample. Each array has an entry an answer."""
+
+    sample: Ints
+    """In rising order. Every sample has at least one answer."""
+    annotator: Ints
+    label: Ints
+
+    def at(self, rows: Ints) -> "Answers":
+        """Keep the answers on these samples, which are numbered anew from 0."""
+        starts = np.searchsorted(self.sample, rows)
+        counts = np.searchsorted(self.sample, rows, side="right") - starts
+        sample = np.repeat(np.arange(len(rows)), counts)
+        kept = np.arange(len(sample)) + (starts - (counts.cumsum() - counts))[sample]
+        return Answers(sample, self.annotator[kept], self.label[kept])
+
+
+@dataclass(frozen=True)
 class Samples:
     """Raw inputs with their (N,) labels. The other fields are there if they are known."""
 
@@ -86,6 +108,11 @@ class Samples:
     """A 64-bit fingerprint of each sample's content."""
     picture: Callable[[int], Any] | None = None
     """From a row to its Pillow image."""
+    texts: Array | None = None
+    """The cells of the schema's text column."""
+    source_rows: Ints | None = None
+    """Each sample's first row among those of its file, from 0, where that is not its own row."""
+    answers: Answers | None = None
 
     @property
     def content(self) -> Array:
@@ -94,14 +121,16 @@ class Samples:
 
     def first(self, count: int) -> "Samples":
         """Keep at most `count`. Their row numbers stay as they were."""
-        lazy = Selection(self.x, np.arange(min(count, len(self.y))))
-        cut: dict[str, Any] = {"x": lazy}
+        rows = np.arange(min(count, len(self.y)))
+        cut: dict[str, Any] = {"x": Selection(self.x, rows)}
+        cut["answers"] = self.answers and self.answers.at(rows)
         cut |= {k: v[:count] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **cut)
 
     def at(self, rows: Ints) -> "Samples":
         """Keep these rows, under the ids that they had."""
-        cut: dict[str, Any] = {"x": Selection(self.x, rows), "ids": rows}
+        cut: dict[str, Any] = {"x": Selection(self.x, rows), "ids": rows, "source_rows": rows}
+        cut["answers"] = self.answers and self.answers.at(rows)
         cut |= {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         if picture := self.picture:
             cut["picture"] = lambda row: picture(int(rows[row]))
@@ -119,6 +148,8 @@ class Dataset:
     """The names in a client column."""
     notes: tuple[str, ...] = ()
     """Warnings from reading it."""
+    annotators: tuple[str, ...] = ()
+    """The names in an annotator column."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +165,8 @@ class Partition:
     """The labels from before any review."""
     checks: Array | None = None
     """A 64-bit fingerprint of each sample's content, if the reader gave one."""
+    answers: Answers | None = None
+    """Each annotator's own labels, if the data names annotators. `original` is their majority."""
 
     def __len__(self) -> int:
         return len(self.given)

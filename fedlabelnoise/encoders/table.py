@@ -20,6 +20,8 @@ def encode_table(table: FeatureColumns, schema: Schema, notes: list[str]) -> Flo
     limits.check(size, limits.ENCODED_VALUES, "inputs once encoded", table.source)
     x, start = np.zeros((table.samples, schema.width), np.float32), 0
     for name, column, values in table.used(schema.columns):
+        if not column.width:
+            continue
         fill = _fill_numbers if column.type == "number" else _fill_categories
         fill(table, x[:, start : start + column.width], name, column, values, notes)
         start += column.width

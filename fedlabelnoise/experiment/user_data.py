@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from fedlabelnoise.arrays import TEXT, Array
+from fedlabelnoise.arrays import TEXT, Array, Ints
 from fedlabelnoise.config.keys import PRETRAINED, Is, RunConfig, keys_that
 from fedlabelnoise.data.cache import Cache, file_digest, mapped
 from fedlabelnoise.data.files import labels, listing, tables
 from fedlabelnoise.data.files.columns import FeatureColumns
-from fedlabelnoise.data.files.listing import Listing
+from fedlabelnoise.data.files.listed import Listing, label_columns
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.spelling import fold_heading, look_up, shown
 from fedlabelnoise.data.types import Dataset, Samples, Task
@@ -27,16 +28,17 @@ LARGE_TABLE_BYTES = 4 * 2**20
 
 _LARGE_CLIENT = 20_000
 _ARRAYS = ("x", "y", "true", "owners", "checks")
+_TEXTS = ("ids", "texts")
 
 
 def load(config: RunConfig, schema: Schema | None) -> Dataset:
     """Read `data-dir`. Without a schema, one is derived from the training samples."""
-    train, test = _paths(config)
+    train, test = paths(config)
     if not _is_large_table(train, config):
         return _read(train, test, config, schema)
     files = [(path, file_digest(path)) for path in (train, test) if path]
     layout = [config.chosen(key) for key in keys_that(Is.LAYOUT)]
-    key = ("table", files, schema and asdict(schema), layout)
+    key = ("table", 2, files, schema and asdict(schema), layout)
     entry = Cache.at(config.cache_dir).entry(
         key, lambda folder: _store(folder, _read(train, test, config, schema))
     )
@@ -45,12 +47,33 @@ def load(config: RunConfig, schema: Schema | None) -> Dataset:
 
 def draft_schema(config: RunConfig, base: Schema | None) -> tuple[Schema, list[str]]:
     """Derive a schema, or add this data's classes and categories to another site's."""
-    train, notes = listing.read(_paths(config)[0], config, base), list[str]()
+    train, notes = listing.read(paths(config)[0], config, base), list[str]()
     schema = _widened(base, train, config, notes) if base else _propose(train, config, notes)
     if isinstance(train.inputs, FeatureColumns):
         given = labels.column(train, config.label_column, "label-column")
         notes += train.inputs.warnings(schema, labels.encode(train, given, schema.classes))
     return schema, notes
+
+
+def has_columns(config: RunConfig, names: Iterable[str]) -> set[str]:
+    """Give those of `names` that the training data has. Only its header is read."""
+    present = set(map(fold_heading, listing.column_names(paths(config)[0], config)))
+    return {name for name in names if fold_heading(name) in present}
+
+
+def training_table(config: RunConfig) -> tables.Table | None:
+    """Read the training table again, as text; None if the samples come in another form."""
+    if config.dataset != "files" or not tables.is_table(path := paths(config)[0]):
+        return None
+    return tables.read_table(path, label_columns(config), listing.LABEL_HINT)
+
+
+def original_cells(config: RunConfig, samples: Samples, rows: Ints) -> dict[str, list[str]]:
+    """Give every column's cells for these training samples; nothing if they are in no table."""
+    if (table := training_table(config)) is None:
+        return {}
+    rows = rows if samples.source_rows is None else samples.source_rows[rows]
+    return {name: cells[rows].tolist() for name, cells in table.columns.items()}
 
 
 def defaults(dataset: Dataset, clients: int | None, each: int | None = None) -> dict[str, Any]:
@@ -88,20 +111,28 @@ def inputs_of(found: Listing, schema: Schema, config: RunConfig, notes: list[str
     notes += found.notes
     if isinstance(found.inputs, FeatureColumns):
         x, checks = encode_table(found.inputs, schema, notes), found.inputs.checks()
-        return Samples(x, np.full(len(x), -1), ids=found.ids, checks=checks)
+        return Samples(
+            x, np.full(len(x), -1), ids=found.ids, checks=checks, texts=found.inputs.texts(schema)
+        )
     assert schema.images
     pictures = replace(found.inputs, form=schema.images)
     checks, unknown = pictures.checks(Cache.at(config.cache_dir)), np.full(len(pictures), -1)
     return Samples(pictures, unknown, ids=found.ids, checks=checks, picture=pictures.picture)
 
 
-def _paths(config: RunConfig) -> tuple[Path, Path | None]:
+def paths(config: RunConfig) -> tuple[Path, Path | None]:
+    """Locate the training samples and, if there are any, the test samples."""
     if not config.data_dir:
         raise InputError(f"dataset=files needs data-dir, a folder with {listing.LAYOUT}.")
-    root = Path(config.data_dir)
-    if root.is_file() or (train := listing.find(root, "train")) is None:
-        raise InputError(f"data-dir {root} must be a folder with {listing.LAYOUT}.")
-    return train, listing.find(root, "test")
+    root, name = Path(config.data_dir), config.as_keys().get("test-data")
+    apart = Path(name) if name else None
+    if apart and apart.is_dir():
+        apart = listing.find(apart, "test") or apart
+    if root.is_file():
+        return root, apart
+    if (train := listing.find(root, "train")) is None:
+        raise InputError(f"data-dir {root} must be a file, or a folder with {listing.LAYOUT}.")
+    return train, apart or listing.find(root, "test")
 
 
 def _read(
@@ -151,8 +182,8 @@ def _propose(found: Listing, config: RunConfig, notes: list[str]) -> Schema:
     classes = labels.propose_classes(found, cells, notes)
     if not isinstance(found.inputs, FeatureColumns):
         return sized(Schema(classes=classes, images=found.inputs.propose()), config)
-    schema = Schema(classes=classes, columns=found.inputs.propose(notes))
-    if not schema.width:
+    schema = Schema(classes=classes, columns=found.inputs.propose(notes, config.text_column))
+    if not (schema.width or schema.text_column):
         raise InputError(f"{found.path} has no column to learn from. {' '.join(notes[:3])}".strip())
     return schema
 
@@ -167,38 +198,43 @@ def _widened(base: Schema, found: Listing, config: RunConfig, notes: list[str]) 
 
 
 def _is_large_table(path: Path, config: RunConfig) -> bool:
-    if path.suffix.lower() not in tables.SUFFIXES or not path.is_file():
+    if not (tables.is_table(path) and path.is_file()):
         return False
     if path.stat().st_size < LARGE_TABLE_BYTES:
         return False
-    header = tables.read_header(path, listing.label_columns(config), listing.LABEL_HINT)
+    header = tables.read_header(path, label_columns(config), listing.LABEL_HINT)
     return fold_heading(config.path_column) not in map(fold_heading, header)
 
 
 def _store(folder: Path, dataset: Dataset) -> None:
-    ids = dataset.train.ids
     about = {
         "task": asdict(dataset.task),
         "clients": dataset.clients,
         "notes": dataset.notes,
-        "ids": None if ids is None else ids.tolist(),
     }
     (folder / "about.json").write_text(json.dumps(about))
     for part, samples in (("train", dataset.train), ("test", dataset.test)):
         for name in _ARRAYS:
             if (array := getattr(samples, name, None)) is not None:
                 np.save(folder / f"{part}.{name}.npy", array)
+        for name in _TEXTS:
+            if (array := getattr(samples, name, None)) is not None:
+                (folder / f"{part}.{name}.json").write_text(json.dumps(array.tolist()))
 
 
 def _restore(folder: Path) -> Dataset:
     def arrays(part: str) -> dict[str, Array]:
-        return {path.name.split(".")[1]: mapped(path) for path in folder.glob(f"{part}.*.npy")}
+        return {path.name.split(".")[1]: array(path) for path in folder.glob(f"{part}.*")}
+
+    def array(path: Path) -> Array:
+        return (
+            mapped(path) if path.suffix == ".npy" else np.array(json.loads(path.read_text()), TEXT)
+        )
 
     about, test = json.loads((folder / "about.json").read_text()), arrays("test")
-    ids = about["ids"] and np.array(about["ids"], TEXT)
     return Dataset(
         TypeAdapter(Task).validate_python(about["task"]),
-        Samples(ids=ids, **arrays("train")),  # type: ignore[arg-type]
+        Samples(**arrays("train")),  # type: ignore[arg-type]
         Samples(**test) if test else None,  # type: ignore[arg-type]
         tuple(about["clients"]),
         tuple(about["notes"]),

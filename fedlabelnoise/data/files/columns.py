@@ -37,9 +37,24 @@ class FeatureColumns:
     samples: int
     where: Callable[[int], str]
 
-    def propose(self, notes: list[str]) -> dict[str, Column]:
+    def propose(self, notes: list[str], text_column: str = "") -> dict[str, Column]:
         """Choose each column's type and scale. The figures are rounded, so they tell little."""
-        return {name: _propose(name, values, notes) for name, values in self.columns.items()}
+        text = fold_heading(text_column)
+        if text and text not in map(fold_heading, self.columns):
+            raise InputError(
+                f"{self.source} has no column {shown(text_column)}, which text-column names."
+            )
+        return {
+            name: Column(type="text")
+            if fold_heading(name) == text
+            else _propose(name, values, notes)
+            for name, values in self.columns.items()
+        }
+
+    def texts(self, schema: Schema) -> Array | None:
+        """Give the cells of the schema's text column."""
+        used = self.used(schema.columns)
+        return next((values.texts for _, column, values in used if column.type == "text"), None)
 
     def widen(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """Add this file's categories and empty cells to another site's columns."""
@@ -48,7 +63,7 @@ class FeatureColumns:
             if column.type == "number":
                 empty = column.mark_empty or bool(np.isnan(values.numbers).any())
                 widened[name] = replace(column, mark_empty=empty)
-            else:
+            elif column.type == "category":
                 new = _categories(values.texts[look_up(values.texts, column.values) < 0])
                 widened[name] = replace(column, values=(*column.values, *new))
         return widened
@@ -56,7 +71,9 @@ class FeatureColumns:
     def warnings(self, schema: Schema, labels: Ints) -> list[str]:
         """Warn of columns that would let a model cheat, and of those that the schema lacks."""
         found = []
-        for name, _, values in self.used(schema.columns):
+        for name, column, values in self.used(schema.columns):
+            if column.type == "text":
+                continue
             if _is_id(name, values):
                 found.append(f"The column {shown(name)} looks like an id. {_ADVICE}")
             elif _copies(values, labels, schema.classes):

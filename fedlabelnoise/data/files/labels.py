@@ -8,7 +8,7 @@ import numpy as np
 
 from fedlabelnoise.arrays import Array, Ints
 from fedlabelnoise.data import limits
-from fedlabelnoise.data.files.listing import Listing
+from fedlabelnoise.data.files.listed import Listing
 from fedlabelnoise.data.spelling import fold, in_order, look_up, shown, vocabulary
 from fedlabelnoise.errors import InputError
 

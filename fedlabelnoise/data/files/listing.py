@@ -1,9 +1,7 @@
 """List the samples in a user's file or folder, whichever form it has."""
 
 import os
-import zipfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,33 +9,18 @@ import numpy as np
 from fedlabelnoise.arrays import TEXT, Array
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data import limits
-from fedlabelnoise.data.files import images, tables
+from fedlabelnoise.data.files import arrays, images, tables
 from fedlabelnoise.data.files.columns import FeatureColumns
-from fedlabelnoise.data.files.images import ImageArray, ImageFiles, Pictures
-from fedlabelnoise.data.files.numerals import Values, read_columns
+from fedlabelnoise.data.files.images import ImageFiles, Pictures
+from fedlabelnoise.data.files.listed import Listing, label_columns, role_columns
+from fedlabelnoise.data.files.numerals import read_columns
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.spelling import fold, fold_heading, shown
-from fedlabelnoise.errors import InputError, describe
+from fedlabelnoise.errors import InputError
 
 LAYOUT = "train.csv, train.xlsx, train.npz, or a folder train with a folder for each class"
 LABEL_HINT = "Set label-column."
 _STRAY = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Listing:
-    """A file's samples as the user wrote them, before any schema is applied."""
-
-    path: Path
-    inputs: FeatureColumns | Pictures
-    ids: Array | None = None
-    roles: dict[str, Array]
-    """The text of its label and client columns, by their folded names."""
-    where: Callable[[int], str]
-    notes: tuple[str, ...] = ()
-
-    def get(self, column: str) -> Array | None:
-        return self.roles.get(fold_heading(column))
 
 
 def find(root: Path, part: str) -> Path | None:
@@ -54,9 +37,13 @@ def find(root: Path, part: str) -> Path | None:
     return found[0] if found else None
 
 
-def label_columns(config: RunConfig) -> list[str]:
-    names = (config.label_column, config.true_label_column, config.test_label_column)
-    return [name for name in names if name]
+def column_names(path: Path, config: RunConfig) -> list[str]:
+    """List a table's columns, or a file's arrays, without reading the samples."""
+    if path.suffix.lower() == ".npz":
+        return arrays.names(path)
+    if path.is_dir() or path.suffix.lower() in images.SUFFIXES:
+        return []
+    return tables.read_header(path, label_columns(config), LABEL_HINT)
 
 
 def read(path: Path, config: RunConfig, schema: Schema | None, labelled: bool = True) -> Listing:
@@ -65,7 +52,7 @@ def read(path: Path, config: RunConfig, schema: Schema | None, labelled: bool = 
     if path.is_dir():
         listing = _folder(path, config, labelled)
     elif suffix == ".npz":
-        listing = _arrays(path, config)
+        listing = arrays.read(path, config, schema)
     elif suffix in images.SUFFIXES:
         listing = _images(path, [path], [path.name], {})
     elif suffix in tables.SUFFIXES or not path.exists():
@@ -82,7 +69,7 @@ def _table(path: Path, config: RunConfig, schema: Schema | None, labelled: bool)
     if labelled or schema is None:
         table = tables.read_table(path, label_columns(config), LABEL_HINT)
     else:
-        used = [name for name, column in schema.columns.items() if column.width]
+        used = [name for name, column in schema.columns.items() if column.type != "ignore"]
         table = tables.read_table(path, used or [config.path_column])
     for key in ("id-column", "path-column"):
         if (
@@ -91,7 +78,7 @@ def _table(path: Path, config: RunConfig, schema: Schema | None, labelled: bool)
             and path.stem.lower() == "train"
         ):
             raise InputError(f"{path} has no column {shown(name)}, which {key} names.")
-    names = (*label_columns(config), config.client_column)
+    names = role_columns(config)
     roles = {fold_heading(n): cells for n in names if (cells := table.get(n)) is not None}
     ids, paths = table.get(config.id_column), table.get(config.path_column)
     inputs: FeatureColumns | Pictures
@@ -181,56 +168,3 @@ def _images(
         where=lambda row: str(paths[row]),
         notes=notes,
     )
-
-
-def _arrays(path: Path, config: RunConfig) -> Listing:
-    arrays = _load(path)
-    if (x := arrays.get("x")) is None:
-        raise InputError(f"{path} needs the arrays x and y, and holds {', '.join(arrays)}.")
-    if x.dtype.kind not in "buif" or not 2 <= x.ndim <= 4 or not x.size:
-        raise InputError(f"In {path}, x must be rows of numbers or images: {x.shape} {x.dtype}.")
-    limits.check(samples := len(x), limits.SAMPLES, "samples", path)
-
-    def text(name: str) -> Array | None:
-        if (array := arrays.get(fold_heading(name))) is None:
-            return None
-        if array.shape not in ((samples,), (samples, 1)):
-            raise InputError(
-                f"In {path}, {name} has the shape {array.shape}; expected one value for each of "
-                f"the {samples:,} samples."
-            )
-        cells = np.strings.strip(array.ravel().astype(TEXT))
-        if array.dtype.kind == "f":
-            cells = np.array([c.removesuffix(".0").replace("nan", "") for c in cells], TEXT)
-        return cells
-
-    def where(row: int) -> str:
-        return f"{path}, sample {row}"
-
-    names = (*label_columns(config), config.client_column)
-    roles = {fold_heading(name): cells for name in names if (cells := text(name)) is not None}
-    if (y := text("y")) is not None:
-        roles.setdefault(fold_heading(config.label_column), y)
-    inputs: FeatureColumns | Pictures
-    if x.ndim == 2:
-        limits.check(x.shape[1], limits.COLUMNS, "columns", path)
-        x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
-        columns = {f"x{index}": Values.of_numbers(values) for index, values in enumerate(x.T)}
-        inputs = FeatureColumns(str(path), columns, len(x), where)
-    else:
-        inputs = ImageArray.of(x, str(path))
-    return Listing(path=path, inputs=inputs, ids=text(config.id_column), roles=roles, where=where)
-
-
-def _load(path: Path) -> dict[str, Array]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        limits.check(size, limits.ARRAY_BYTES, "bytes unpacked", path, "Use image files.")
-        with np.load(path, allow_pickle=False) as file:
-            return {fold_heading(name): np.asarray(file[name]) for name in file}
-    except InputError:
-        raise
-    except Exception as error:  # zip, zlib and NumPy raise many unrelated types
-        advice = " Save text with .astype(str)." if isinstance(error, ValueError) else ""
-        raise InputError(f"Cannot read {path}: {describe(error)}.{advice}") from None

@@ -49,6 +49,10 @@ class Table:
         return f"{self.path}, row {self.rows[index]}"
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
 def read_table(path: Path, landmarks: Collection[str], hint: str = "") -> Table:
     """Read the rows below the header, which is the first row that names one of `landmarks`.
 

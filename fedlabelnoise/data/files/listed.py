@@ -1,0 +1,38 @@
+"""What every reader gives: a file's samples as the user wrote them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedlabelnoise.arrays import Array
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.data.files.columns import FeatureColumns
+from fedlabelnoise.data.files.images import Pictures
+from fedlabelnoise.data.spelling import fold_heading
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """A file's samples as the user wrote them, before any schema is applied."""
+
+    path: Path
+    inputs: FeatureColumns | Pictures
+    ids: Array | None = None
+    roles: dict[str, Array]
+    """The text of its label, client and annotator columns, by their folded names."""
+    where: Callable[[int], str]
+    notes: tuple[str, ...] = ()
+
+    def get(self, column: str) -> Array | None:
+        return self.roles.get(fold_heading(column))
+
+
+def label_columns(config: RunConfig) -> list[str]:
+    names = (config.label_column, config.true_label_column, config.test_label_column)
+    return [name for name in names if name]
+
+
+def role_columns(config: RunConfig) -> list[str]:
+    """Name the columns, other than the id, that say something about a sample and are no input."""
+    names = (*label_columns(config), config.client_column, config.annotator_column)
+    return [name for name in names if name]
