@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fedlabelnoise.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from fedlabelnoise.api import RunResult, predict, resume, run
+    from fedlabelnoise.api import audit, predict, resume, run
     from fedlabelnoise.clients.client import Client
     from fedlabelnoise.clients.losses import (
         Batch,
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     )
     from fedlabelnoise.methods.consensus.standalone import denoise
     from fedlabelnoise.outputs.prediction import Predictions
+    from fedlabelnoise.outputs.results import RunResult
     from fedlabelnoise.protocol import ArraySpec, Instruction, Update
     from fedlabelnoise.strategies.merges import PeerModel
     from fedlabelnoise.strategies.planners import Planner, Turn
@@ -74,6 +75,7 @@ __all__ = [
     "Turn",
     "Update",
     "Verdict",
+    "audit",
     "check_denoiser",
     "confusion_error_bound",
     "denoise",
@@ -86,7 +88,7 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "api": ["RunResult", "predict", "resume", "run"],
+    "api": ["audit", "predict", "resume", "run"],
     "clients.client": ["Client"],
     "clients.losses": [
         "Batch",
@@ -113,6 +115,7 @@ _NAMES_BY_MODULE = {
     ],
     "methods.consensus.standalone": ["denoise"],
     "outputs.prediction": ["Predictions"],
+    "outputs.results": ["RunResult"],
     "protocol": ["ArraySpec", "Instruction", "Update"],
     "strategies.merges": ["PeerModel"],
     "strategies.planners": ["Planner", "Turn"],

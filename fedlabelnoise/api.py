@@ -1,9 +1,6 @@
 """Run an experiment, and apply its model, from Python."""
 
-import shutil
 import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,21 +13,14 @@ from fedlabelnoise.engines.flower.launch import launcher
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.outputs import prediction
-from fedlabelnoise.outputs.folder import RunFolder, choose
+from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.outputs.prediction import Predictions
 from fedlabelnoise.outputs.progress import progress_bar
+from fedlabelnoise.outputs.results import RunResult
+from fedlabelnoise.setup import auditing
 from fedlabelnoise.setup.preparing import prepare
+from fedlabelnoise.setup.python_objects import prepare_with
 from fedlabelnoise.setup.resuming import is_finished
-from fedlabelnoise.setup.settings import resolve
-
-
-@dataclass(frozen=True)
-class RunResult:
-    """A finished run."""
-
-    folder: Path
-    summary: Mapping[str, Any] = field(repr=False)
-    """The content of `summary.json`."""
 
 
 def run(
@@ -59,17 +49,25 @@ def run(
     settings = {} if file is None else read_yaml(Path(file))
     settings |= {spell(key): value for key, value in keys.items()}
     if train is None and test is None:
-        experiment = prepare(settings)
-    else:
-        experiment = _prepare_with(train, test, settings)
-    if not experiment.federation.holds_data:
-        raise InputError("This is a deployment. Start it with `fedlabelnoise deploy server`.")
-    engine = inline if experiment.config.engine == "inline" else launcher
-    if not is_finished(experiment.config):
-        with progress_bar(experiment, quiet=not progress) as on_round:
-            engine.execute(experiment, on_round)
-    folder = RunFolder(Path(experiment.config.out))
-    return RunResult(folder.path, folder.read_summary())
+        return _execute(prepare(settings), progress)
+    return _execute(prepare_with(train, test, settings, prepare), progress)
+
+
+def audit(train: Any, test: Any = None, *, progress: bool = True, **keys: Any) -> RunResult:
+    """Find the labels that look wrong, and train a model that allows for them.
+
+    `train` and `test` are each a file, a folder, or an object that `run` takes. This is `run`
+    with the defaults that suit a data owner: `method="jackknife"`, `engine="inline"`, the best
+    encoder, and one client unless the data names them. It takes all of `run`'s keys.
+    """
+    settings = auditing.DEFAULTS | {spell(key): value for key, value in keys.items()}
+    if isinstance(test, str | PathLike):
+        settings["test-data"], test = test, None
+    if isinstance(train, str | PathLike):
+        settings["data-dir"], train = train, None
+    if train is None and test is None:
+        return _execute(auditing.prepare_audit(settings), progress)
+    return _execute(prepare_with(train, test, settings, auditing.prepare_audit), progress)
 
 
 def resume(folder: str | PathLike[str], /, *, progress: bool = True, **keys: Any) -> RunResult:
@@ -94,20 +92,12 @@ def predict(folder: str | PathLike[str], data: Any, /, **keys: Any) -> Predictio
         return prediction.predict(RunFolder(Path(folder)), source, keys)
 
 
-def _prepare_with(train: Any, test: Any, settings: dict[str, Any]) -> Experiment:
-    """Save the objects where every host can read them. After a refusal they are gone again."""
-    if train is None or settings.get("data-dir") or settings.get("dataset", "files") != "files":
-        raise InputError("Pass train, and optionally test, in place of dataset and data_dir.")
-    settings |= {"dataset": "files"}
-    folder = RunFolder(choose(resolve(settings)))
-    if folder.data.exists():
-        raise InputError(f"{folder.data} exists, and is never overwritten. Choose another out.")
-    made = folder.data if folder.path.exists() else folder.path
-    try:
-        for name, data in (("train", train), ("test", test)):
-            if data is not None:
-                objects.save(data, folder.data / name)
-        return prepare(settings | {"data-dir": folder.data, "out": folder.path})
-    except BaseException:
-        shutil.rmtree(made, ignore_errors=True)
-        raise
+def _execute(experiment: Experiment, progress: bool) -> RunResult:
+    if not experiment.federation.holds_data:
+        raise InputError("This is a deployment. Start it with `fedlabelnoise deploy server`.")
+    engine = inline if experiment.config.engine == "inline" else launcher
+    if not is_finished(experiment.config):
+        with progress_bar(experiment, quiet=not progress) as on_round:
+            engine.execute(experiment, on_round)
+    folder = RunFolder(Path(experiment.config.out))
+    return RunResult(folder.path, folder.read_summary())

@@ -32,6 +32,30 @@ def resume(folder: str, assignments: tuple[str, ...]) -> None:
     _run(None, assignments, {"resume": True, "out": folder})
 
 
+@click.command()
+@click.argument("data", metavar="DATA")
+@click.option("--test", metavar="DATA", help="Samples to score the model on.")
+@set_option
+@click.option("--out", metavar="DIR", help="The run folder.  [default: a new one under runs/]")
+def audit(data: str, test: str | None, assignments: tuple[str, ...], out: str | None) -> None:
+    """Find the wrong labels in a table, in texts or in images.
+
+    DATA is a file or a folder. It needs a column `label`, or a folder for each class. The columns
+    `id`, `client`, `text`, `path` and `annotator` are used where it has them.
+
+    \b
+    Example:
+      fedlabelnoise audit patients.xlsx --set label-column=diagnosis
+    """
+    from fedlabelnoise import api
+    from fedlabelnoise.config.key_files import read_assignments
+    from fedlabelnoise.outputs.findings import describe_findings
+
+    keys: dict[str, Any] = read_assignments(assignments) | ({"out": out} if out else {})
+    result = api.audit(data, test, **keys)
+    click.echo(describe_findings(result.summary, result.folder))
+
+
 def _run(file: Path | None, assignments: tuple[str, ...], keys: dict[str, Any]) -> None:
     from fedlabelnoise import api
     from fedlabelnoise.config.key_files import read_assignments
@@ -42,4 +66,4 @@ def _run(file: Path | None, assignments: tuple[str, ...], keys: dict[str, Any]) 
     click.echo(describe_result(result.summary, result.folder))
 
 
-COMMANDS = [run, resume]
+COMMANDS = [audit, run, resume]

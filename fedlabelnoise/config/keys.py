@@ -119,7 +119,20 @@ class RunConfig(BaseModel):
         "files",
     ] = _key("digits", "The data set; `files` for your own.", Is.SIMULATED)
     data_dir: str = _key(
-        "", "Folder that holds the data set's files.", *_PLACE, Is.SITES_OWN, Is.SITE_ONLY
+        "",
+        "Folder that holds the data set's files, or one file of your own.",
+        *_PLACE,
+        Is.SITES_OWN,
+        Is.SITE_ONLY,
+    )
+    test_data: str = _key(
+        "",
+        "Your test set, as a file or folder.",
+        *_PLACE,
+        Is.SITES_OWN,
+        Is.SITE_ONLY,
+        Is.ADDED,
+        auto="`test` in `data-dir`",
     )
     label_set: str = _key(
         "", "Which human labels of `cifar10n` or `cifar100n`.", auto="`worst`; `noisy`"

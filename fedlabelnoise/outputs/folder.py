@@ -62,6 +62,14 @@ class RunFolder:
         return self.path / "labels"
 
     @property
+    def queue(self) -> Path:
+        return self.path / "queue.csv"
+
+    @property
+    def clients(self) -> Path:
+        return self.path / "clients.csv"
+
+    @property
     def peers(self) -> Path:
         return self.path / "peers"
 
@@ -117,8 +125,9 @@ class RunFolder:
         """Refuse a folder in which a run would replace anything."""
         ours = (self.config, self.rounds, self.summary, self.model, self.labels, self.peers)
         more = (self.report, self.details, self.sheets, self.state, self.checkpoint.parent)
+        tables = (self.queue, self.clients)
         try:
-            taken = [path for path in (*ours, *more, self.error) if path.exists()]
+            taken = [path for path in (*ours, *more, *tables, self.error) if path.exists()]
             nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
         except OSError as error:
             raise self._unusable(error) from None

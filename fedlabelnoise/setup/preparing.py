@@ -1,6 +1,6 @@
 """From the keys that a user gives to an experiment that is ready to start."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,8 +21,11 @@ from fedlabelnoise.outputs import folder
 from fedlabelnoise.setup import resuming, settings
 from fedlabelnoise.strategies import assembly, registry
 
+Defaults = Callable[[Dataset, RunConfig], dict[str, Any]]
+"""Chooses keys once a user's data has been read."""
 
-def prepare(given: Mapping[str, Any]) -> Experiment:
+
+def prepare(given: Mapping[str, Any], defaults: Defaults | None = None) -> Experiment:
     """Do every check that can refuse a run. Only downloads and the cache are written."""
     asked = parse(given)
     if asked.resume:
@@ -34,6 +37,8 @@ def prepare(given: Mapping[str, Any]) -> Experiment:
     out = Path(config.out) if config.resume else folder.choose(config)
     dataset = without_samples(config) if config.sites else load_dataset(config)
     if config.dataset == "files":
+        if defaults:
+            asked = asked.with_keys(defaults(dataset, config) | asked.given())
         config, dataset = _fitted(asked, dataset)
     assembly.topology_for(config, registry.build(config))  # refuse before images are read
     if config.sites:

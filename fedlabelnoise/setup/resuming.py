@@ -8,6 +8,7 @@ from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.federation import Federation
 from fedlabelnoise.outputs.folder import RunFolder, stored_keys
 from fedlabelnoise.outputs.label_lists import LabelList
+from fedlabelnoise.outputs.queue import is_queue_edited
 from fedlabelnoise.server import checkpoint
 from fedlabelnoise.strategies import registry
 from fedlabelnoise.strategies.merges import Merge
@@ -39,11 +40,17 @@ def check(
     written = folder.rounds.stat().st_size if folder.rounds.exists() else 0
     if written < saved["record"]["written"]:
         raise InputError(f"Cannot resume {folder.path}: {folder.rounds.name} has lost lines.")
-    for client, name in enumerate(() if is_finished(config) else federation.names):
+    if not is_finished(config) and (path := _reviewed_list(folder, federation)):
+        raise InputError(
+            f"{path} has been reviewed, and going on would replace it. Move it elsewhere first."
+        )
+
+
+def _reviewed_list(folder: RunFolder, federation: Federation) -> Path | None:
+    for client, name in enumerate(federation.names):
         if LabelList(path := folder.label_list(name), federation, client).is_edited():
-            raise InputError(
-                f"{path} has been reviewed, and going on would replace it. Move it elsewhere first."
-            )
+            return path
+    return folder.queue if is_queue_edited(folder, federation.names) else None
 
 
 def _stages(config: RunConfig) -> tuple[str, Merge]:
