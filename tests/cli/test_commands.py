@@ -67,7 +67,7 @@ def test_set_overrides_the_file_and_out_overrides_both(cli, tmp_path):
 def test_bad_input_gets_one_message_and_status_2_before_flower(
     cli, tmp_path, monkeypatch, settings, message
 ):
-    monkeypatch.delattr(launcher, "kept")
+    monkeypatch.delattr(launcher, "supervise")
     result = cli("run", *[word for each in settings.split() for word in ("--set", each)])
     assert result.exit_code == 2
     (error,) = [line for line in result.stderr.splitlines() if line.startswith("Error: ")]
