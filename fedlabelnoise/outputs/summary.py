@@ -9,13 +9,14 @@ from operator import add
 from statistics import fmean
 from typing import Any
 
-from fedlabelnoise.evaluation import losses
+from fedlabelnoise.evaluation import losses, probabilities
 from fedlabelnoise.evaluation.accuracy import Accuracy
 from fedlabelnoise.evaluation.detection import Detection
 from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
 from fedlabelnoise.evaluation.scores import Scores, verdict_figures
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.outputs.folder import FORMAT, Line
+from fedlabelnoise.outputs.outcome import Outcome
 from fedlabelnoise.version import __version__
 
 _USED = (
@@ -47,14 +48,15 @@ class Ending:
     seconds: float
 
 
-def summarise(experiment: Experiment, rounds: Iterable[Line], ending: Ending) -> dict[str, Any]:
+def summarise(outcome: Outcome, ending: Ending) -> dict[str, Any]:
     """Build the summary. `docs/run-folder.md` explains each field."""
+    experiment, rounds = outcome.experiment, outcome.folder.read_rounds()
     config, names, privacy = experiment.config, experiment.task.class_names, experiment.privacy
     lines = [{key: line.get(key) for key in _USED} for line in rounds]
     closing: Line = {"round": ending.rounds + 1} | verdict_figures(ending.scores.values())
     voted = [line for line in (*lines, closing) if line.get("vote")]
     votes = [{"round": line["round"], **line["vote"]} for line in voted]
-    detections = {client: own.detection for client, own in ending.scores.items() if own.detection}
+    detections = [own.detection for own in ending.scores.values() if own.detection]
     libraries = {name: version(name) for name in ("torch", "numpy", "flwr")}
     summary = {
         "format": FORMAT,
@@ -63,6 +65,7 @@ def summarise(experiment: Experiment, rounds: Iterable[Line], ending: Ending) ->
         "seconds": round(ending.seconds, 3),
         "versions": {"fedlabelnoise": __version__, "python": platform.python_version()} | libraries,
         **accuracy_figures(ending.accuracy, names),
+        **model_figures(outcome),
         **_over_rounds(lines),
         "accuracy_best_chosen_on": "validation data" if config.validation else "test data",
         "skipped_rounds": sum(line["skipped"] is not None for line in lines),
@@ -72,12 +75,10 @@ def summarise(experiment: Experiment, rounds: Iterable[Line], ending: Ending) ->
             *_result_warnings(experiment, lines, ending),
             *ending.problems,
         ],
-        **detection_figures(list(detections.values()), names),
+        **detection_figures(detections, names),
+        **ranking_figures(outcome),
         "votes": votes,
-        "per_client": {
-            client: own.figures() | noise_figures(ending.scores[client].noise, names)
-            for client, own in detections.items()
-        },
+        "per_client": _per_client(outcome, ending),
     }
     if experiment.topology:
         summary["accuracy_before_merge"] = lines[-1]["accuracy_before_merge"]
@@ -111,6 +112,29 @@ def accuracy_figures(accuracy: Accuracy | None, names: Sequence[str]) -> dict[st
     }
 
 
+def model_figures(outcome: Outcome) -> dict[str, float | None]:
+    """Score the final model's probabilities. A deployment's server has no test set for that."""
+    test, probs = outcome.experiment.federation.dataset.test, outcome.test_probs
+    measures = {
+        "auc": probabilities.class_auc,
+        "log_loss": probabilities.log_loss,
+        "calibration_error": probabilities.calibration_error,
+    }
+    if test is None or probs is None:
+        return dict.fromkeys(measures)
+    return {name: measure(probs, test.y) for name, measure in measures.items()}
+
+
+def ranking_figures(outcome: Outcome, client: int | None = None) -> dict[str, float | None]:
+    """Say how well the scores put wrong labels first, in one client's list or in all together."""
+    if not outcome.knows_true_labels:
+        return {"auc_wrong": None}
+    own = slice(None) if client is None else outcome.lines.of_client(client)
+    score, given, true = outcome.lines.score[own], outcome.given[own], outcome.true[own]
+    known = true >= 0
+    return {"auc_wrong": probabilities.auc(score[known], (given != true)[known])}
+
+
 def detection_figures(detections: Sequence[Detection], names: Sequence[str]) -> dict[str, Any]:
     pooled = reduce(add, detections or [_NO_DETECTION])
     rates = pooled.flag_rates
@@ -124,6 +148,17 @@ def noise_figures(noise: NoiseEstimate | None, names: Sequence[str]) -> dict[str
         return {}
     confused = [{"true": names[i], "given": names[j], "samples": n} for i, j, n in noise.confusions]
     return {"estimated_noise_rate": noise.rate, "most_confused": confused}
+
+
+def _per_client(outcome: Outcome, ending: Ending) -> dict[str, dict[str, Any]]:
+    experiment, figures = outcome.experiment, {}
+    numbers = {name: client for client, name in enumerate(experiment.federation.names)}
+    for name, own in ending.scores.items():
+        if own.detection:
+            ranking = ranking_figures(outcome, numbers.get(name))
+            noise = noise_figures(own.noise, experiment.task.class_names)
+            figures[name] = own.detection.figures() | ranking | noise
+    return figures
 
 
 def _over_rounds(lines: Sequence[Line]) -> dict[str, Any]:
