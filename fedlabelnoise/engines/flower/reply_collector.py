@@ -1,22 +1,54 @@
-"""Gather a round's replies from real sites, which may be slow, gone, or wrong."""
+"""Gather answers from real sites, which may be slow, gone, or wrong."""
 
+import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from logging import WARNING
+from typing import Any, Generic, TypeVar
 
 from flwr.app import Message, MessageType, RecordDict
-from flwr.common import log
-from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.engines.flower import internals
 from fedlabelnoise.errors import RunError
 from fedlabelnoise.hosts.reply import Reply
 
-POLL_SECONDS = 0.5
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+QUICKEST_POLL_SECONDS = 0.01
+SLOWEST_POLL_SECONDS = 0.25
 FORGET_AFTER_LIMITS = 3
 """A site that has been silent for this many time limits is asked anew."""
+
+
+class UnusableError(Exception):
+    """A site's answer cannot be used. The message follows the site's name: `it refuses ...`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trip(Generic[T]):
+    """One message to each of `clients`, and their answers. A round may take several trips."""
+
+    round: int
+    name: str
+    """What people are told that the server waits for, such as `round 3`."""
+    clients: frozenset[int]
+    message_for: Callable[[int], RecordDict]
+    """A site that has restarted, or has lost its connection, is sent its message again."""
+    read: Callable[[int, RecordDict], T]
+    """Gives a site's answer, or raises an `UnusableError`."""
+    minimum: int = 0
+    """Below this many answers, offline sites are waited for and the trip is tried again."""
+    known: Mapping[int, T] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Gathered(Generic[T]):
+    answers: dict[int, T]
+    missing: dict[int, str]
+    """Why each of the trip's other clients gave none."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +59,25 @@ class Round:
     minimum: int
     message_for: Callable[[int], RecordDict]
     read: Callable[[int, RecordDict], Reply]
-    """Gives a site's reply. One that cannot be used has an `error`."""
     known: Mapping[int, Reply] = field(default_factory=dict)
+
+
+class Observer:
+    """Is told how the trips go, and knows who has been shut out. This one does neither."""
+
+    def waiting(self, trip: Trip[Any], sites: list[str]) -> None:
+        """Called at every poll, and with no sites once a try is over."""
+
+    def failed(self, trip: Trip[Any], site: str, cause: str) -> None:
+        """Called for each site that a try ends without."""
+
+    def is_revoked(self, site: str) -> bool:
+        return False
 
 
 @dataclass(frozen=True)
 class _Node:
-    """It compares unequal once the device has restarted, and so has lost its messages."""
+    """It compares unequal once the site has signed on anew, and so has lost its messages."""
 
     id: int
     since: str
@@ -42,15 +86,9 @@ class _Node:
 @dataclass(frozen=True)
 class _Asked:
     message: str
-    round: int
+    trip: Trip[Any]
     node: _Node
     at: float
-
-
-def _cause(code: int) -> str:
-    if code == ErrorCode.CLIENT_APP_RAISED_EXCEPTION:  # only protocol 1 raises at a strange plan
-        return "it runs an older fedlabelnoise than the server: upgrade that site"
-    return f"its process ended without a reply (Flower's code {code})"
 
 
 class ReplyCollector:
@@ -59,85 +97,131 @@ class ReplyCollector:
     A site has at most one message to answer, so a slow one builds up no backlog.
     """
 
-    def __init__(self, grid: Grid, config: RunConfig) -> None:
+    def __init__(self, grid: Grid, config: RunConfig, observer: Observer | None = None) -> None:
         self._grid, self._config, self._names = grid, config, config.site_names
+        self._clients = {name: client for client, name in enumerate(self._names)}
+        self._observer = observer or Observer()
         self._busy: dict[int, _Asked] = {}
         self._starting = True
 
+    def online(self) -> frozenset[int]:
+        return frozenset(self._nodes())
+
+    def public_keys(self) -> dict[int, bytes]:
+        """Give the long-term keys of the sites that are online, as PEM."""
+        nodes = (node for node in self._grid.get_nodes() if node.name in self._clients)
+        return {self._clients[node.name]: node.public_key for node in nodes}
+
     def collect(self, round: Round) -> list[Reply]:
-        """Give a reply for every client, with an error for those that gave none in time."""
-        good, tries = dict(round.known), self._config.round_retries + 1
+        def read(client: int, content: RecordDict) -> Reply:
+            reply = round.read(client, content)
+            if reply.update.error:
+                raise UnusableError(reply.update.error)
+            return reply
+
+        got = self.gather(
+            Trip(
+                round.number,
+                round.name,
+                round.clients,
+                round.message_for,
+                read,
+                round.minimum,
+                round.known,
+            )
+        )
+        return [*got.answers.values(), *(Reply.failure(*each) for each in got.missing.items())]
+
+    def gather(self, trip: Trip[T]) -> Gathered[T]:
+        """Wait for every site that is online, each try for `round-timeout` at most.
+
+        The first trip waits for the offline sites too. Raise a `RunError` if the last try ends
+        with fewer than `trip.minimum` answers.
+        """
+        answers, tries = dict(trip.known), self._config.round_retries + 1
         for number in range(1, tries + 1):
-            causes = self._try(round, good)
+            missing = self._try(trip, answers)
             self._starting = False
-            if len(good) >= round.minimum:
-                failures = [Reply.failure(c, cause) for c, cause in causes.items()]
-                return [*good.values(), *failures]
-            named = " ".join(f"{self._names[c]}: {cause}." for c, cause in sorted(causes.items()))
-            problem = f"{len(good)} of the {round.minimum} replies that {round.name} needs"
-            log(WARNING, "Try %d of %d gave %s. %s", number, tries, problem, named)
+            self._observer.waiting(trip, [])
+            for client, cause in sorted(missing.items()):
+                self._observer.failed(trip, self._names[client], cause)
+            if len(answers) >= trip.minimum:
+                return Gathered(answers, missing)
+            named = " ".join(f"{self._names[c]}: {cause}." for c, cause in sorted(missing.items()))
+            problem = f"{len(answers)} of the {trip.minimum} replies that {trip.name} needs"
+            logger.warning("Try %d of %d gave %s. %s", number, tries, problem, named)
         raise RunError(f"After {tries} tries there are only {problem}. {named}")
 
-    def _try(self, round: Round, good: dict[int, Reply]) -> dict[int, str]:
-        """Add to `good` until the time limit, and say why the other sites are missing."""
-        limit = self._config.round_timeout
-        deadline, failed = time.monotonic() + limit, dict[int, tuple[_Node, str]]()
+    def _try(self, trip: Trip[T], answers: dict[int, T]) -> dict[int, str]:
+        """Add to `answers` until the time limit, and say why the other sites are missing."""
+        start, limit = time.monotonic(), self._config.round_timeout
+        failed: dict[int, tuple[_Node, str]] = {}
         while True:
-            online = self._online()
+            online = self._nodes()
+            self._forget_lost_messages(online)
             failed = {c: was for c, was in failed.items() if online.get(c, was[0]) == was[0]}
-            for client in (round.clients & online.keys()) - {*good, *failed, *self._busy}:
-                self._ask(round, client, online[client])
-            for client, node, reply in self._answers(round):
-                if reply.update.error:
-                    failed[client] = node, reply.update.error
-                else:
-                    good[client] = reply
-            missing = round.clients - good.keys()
-            waits_for_all = self._starting or len(good) < round.minimum
-            awaited = {c for c in missing if (c not in failed if c in online else waits_for_all)}
-            if not awaited or time.monotonic() > deadline:
+            for client in sorted((trip.clients & online.keys()) - {*answers, *failed, *self._busy}):
+                self._ask(trip, client, online[client])
+            for client, node, message in self._arrivals(trip):
+                try:
+                    answers[client] = _read(trip, client, message)
+                except UnusableError as error:
+                    failed[client] = node, str(error)
+            missing = trip.clients - answers.keys()
+            offline = missing - online.keys()
+            revoked = {c for c in offline if self._observer.is_revoked(self._names[c])}
+            awaited = missing - offline - failed.keys()
+            if self._starting or len(answers) < trip.minimum:
+                awaited |= offline - revoked
+            waited = time.monotonic() - start
+            if not awaited or waited > limit:
                 break
-            time.sleep(POLL_SECONDS)
-        silence = {True: f"it gave no reply within {limit:g} s", False: "it is offline"}
-        return {c: failed[c][1] if c in failed else silence[c in online] for c in missing}
+            self._observer.waiting(trip, [self._names[client] for client in sorted(awaited)])
+            time.sleep(min(max(QUICKEST_POLL_SECONDS, waited / 20), SLOWEST_POLL_SECONDS))
+        causes = dict.fromkeys(missing, f"it gave no reply within {limit:g} s")
+        causes |= dict.fromkeys(offline, "it is offline")
+        causes |= {client: cause for client, (_, cause) in failed.items() if client in missing}
+        return causes | dict.fromkeys(revoked, "it has been revoked")
 
-    def _online(self) -> dict[int, _Node]:
-        """Find the sites that are there, and forget the messages that will get no answer."""
-        online = {
-            self._names.index(node.name): _Node(node.node_id, node.last_activated_at)
+    def _nodes(self) -> dict[int, _Node]:
+        return {
+            self._clients[node.name]: _Node(node.node_id, node.last_activated_at)
             for node in self._grid.get_nodes()
-            if node.name in self._names
+            if node.name in self._clients
         }
+
+    def _forget_lost_messages(self, online: Mapping[int, _Node]) -> None:
         oldest = time.monotonic() - FORGET_AFTER_LIMITS * self._config.round_timeout
         self._busy = {
-            c: a for c, a in self._busy.items() if online.get(c) == a.node and a.at > oldest
+            client: asked
+            for client, asked in self._busy.items()
+            if online.get(client) == asked.node and asked.at > oldest
         }
-        return online
 
-    def _ask(self, round: Round, client: int, node: _Node) -> None:
-        message = Message(
-            round.message_for(client), node.id, MessageType.TRAIN, group_id=str(round.number)
-        )
+    def _ask(self, trip: Trip[Any], client: int, node: _Node) -> None:
+        content = trip.message_for(client)
+        message = Message(content, node.id, MessageType.TRAIN, group_id=str(trip.round))
         for sent in filter(None, self._grid.push_messages([message])):
-            self._busy[client] = _Asked(sent, round.number, node, time.monotonic())
+            self._busy[client] = _Asked(sent, trip, node, time.monotonic())
 
-    def _answers(self, round: Round) -> list[tuple[int, _Node, Reply]]:
-        """Read what has come in. Flower's own error replies do not name their node."""
-        clients, found = {asked.message: c for c, asked in self._busy.items()}, []
+    def _arrivals(self, trip: Trip[Any]) -> Iterator[tuple[int, _Node, Message]]:
+        """Yield what has come in for `trip`. Flower's own error replies do not name their node."""
+        clients = {asked.message: client for client, asked in self._busy.items()}
         for message in self._grid.pull_messages(list(clients)) if clients else ():
             if (client := clients.pop(message.metadata.reply_to_message_id, None)) is None:
                 continue
             asked = self._busy.pop(client)
-            if asked.round != round.number:
-                log(
-                    WARNING,
-                    "Discarded %s's late reply to round %d.",
-                    self._names[client],
-                    asked.round,
-                )
-            elif message.has_error():
-                cause = _cause(message.error.code)
-                found.append((client, asked.node, Reply.failure(client, cause)))
+            if asked.trip is trip:
+                yield client, asked.node, message
             else:
-                found.append((client, asked.node, round.read(client, message.content)))
-        return found
+                name = self._names[client]
+                logger.warning("Discarded %s's late reply to %s.", name, asked.trip.name)
+
+
+def _read(trip: Trip[T], client: int, message: Message) -> T:
+    if not message.has_error():
+        return trip.read(client, message.content)
+    code = message.error.code
+    if code == internals.APP_RAISED:  # only protocol 1 raises at a message that it does not know
+        raise UnusableError("it runs an older fedlabelnoise than the server: upgrade that site")
+    raise UnusableError(f"its process ended without a reply (Flower's code {code})")
