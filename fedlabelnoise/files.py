@@ -23,24 +23,45 @@ def file_name(text: str) -> str:
     return name
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace `path`, creating its folder. If that fails, an earlier version stays whole."""
+def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
+    """Replace `path`, creating its folder. If that fails, an earlier version stays whole.
+
+    With `durable` that also holds after a power cut, as the content is on the disk before it
+    takes the name. That can cost milliseconds, so it is for files that cannot be made again.
+    """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
+        if durable:
+            _sync_folder(path.parent)
     except OSError as error:
         with suppress(OSError):
             partial.unlink()
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+def _sync_folder(folder: Path) -> None:
+    """Put a new name on the disk, where the system can: Windows and some network drives cannot."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]], *, durable: bool = False) -> None:
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
     content = text.getvalue()
     # Without the byte-order mark Excel garbles accents.
-    write_atomically(path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
+    encoding = "ascii" if content.isascii() else "utf-8-sig"
+    write_atomically(path, content.encode(encoding), durable=durable)
 
 
 def remove_partial_writes(folder: Path) -> None:

@@ -173,7 +173,7 @@ def test_numbers_survive_either_mark_and_grouping(numbers, mark, grouped):
         texts = [text.translate(str.maketrans(".,", ",.")) for text in texts]
     read = read_columns({"a": np.array(texts, TEXT)}, ";", "auto")["a"]
     assert read.numbers.tolist() == [float(f"{number:.2f}") for number in numbers]
-    assert read.doubt is None
+    assert read.ambiguous is None
 
 
 @given(st.text("=+-@'\t1a(", max_size=5))
