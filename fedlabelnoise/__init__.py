@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from fedlabelnoise.clients.phases import Phase, StepResult
     from fedlabelnoise.clients.sgd import Job
     from fedlabelnoise.config.keys import RunConfig
-    from fedlabelnoise.data.types import Task
+    from fedlabelnoise.data.types import Answers, Task
     from fedlabelnoise.denoisers.base import Evidence, Verdict
     from fedlabelnoise.denoisers.conformance import check_denoiser
     from fedlabelnoise.engines.flower.clean_count import CleanCountFedAvg
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from fedlabelnoise.strategies.rules import ServerRule
 
 __all__ = [
+    "Answers",
     "ArraySpec",
     "Batch",
     "BatchLoss",
@@ -102,7 +103,7 @@ _NAMES_BY_MODULE = {
     "clients.phases": ["Phase", "StepResult"],
     "clients.sgd": ["Job"],
     "config.keys": ["RunConfig"],
-    "data.types": ["Task"],
+    "data.types": ["Answers", "Task"],
     "denoisers.base": ["Evidence", "Verdict"],
     "denoisers.conformance": ["check_denoiser"],
     "engines.flower.clean_count": ["CleanCountFedAvg"],

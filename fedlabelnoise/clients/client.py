@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fedlabelnoise import compat
 from fedlabelnoise.arrays import Array, Floats, Ints, Mask, State, Weights, digest
-from fedlabelnoise.data.types import Partition, Rows, Task
+from fedlabelnoise.data.types import Answers, Partition, Rows, Task
 from fedlabelnoise.models.inputs import Inputs, standardised
 from fedlabelnoise.models.network import Network, Outputs
 from fedlabelnoise.protocol import Instruction
@@ -60,6 +60,11 @@ class Client:
         """The labels from before any review."""
         original = self.partition.original
         return self.given if original is None else original.copy()
+
+    @property
+    def answers(self) -> Answers | None:
+        """Each annotator's own labels, if the data names annotators."""
+        return self.partition.answers
 
     @property
     def checks(self) -> Array:

@@ -157,7 +157,9 @@ class RunConfig(BaseModel):
     label_column: str = _key("label", "Column of the given labels.", *_LAYOUT)
     id_column: str = _key("id", "Column of the samples' ids, if there is one.", *_LAYOUT)
     client_column: str = _key(
-        "client", "Column that names each sample's client, if there is one.", *_LAYOUT
+        "client",
+        "Column that names each sample's client, if there is one; `none` to ignore it.",
+        *_LAYOUT,
     )
     path_column: str = _key("path", "Column of image paths, if the table lists images.", *_LAYOUT)
     true_label_column: str = _key(
@@ -265,7 +267,8 @@ class RunConfig(BaseModel):
     # Training
     model: str = _key(
         "mlp",
-        "A built-in network, a timm name, or your own `module:function`.",
+        "A built-in network, a timm or sentence-transformers name, `hashing`, or your own "
+        "`module:function`.",
         Is.FOR_PREDICT,
         auto="by data set",
     )
@@ -278,9 +281,24 @@ class RunConfig(BaseModel):
         ge=0,
         le=4_096,
     )
+    preprocessing: Literal["plain", "backbone"] = _key(
+        "plain",
+        "How images reach a frozen network: squeezed to a square, or by its own transform.",
+        Is.ADDED,
+        auto="`backbone` in `audit` and for vision transformers, else `plain`",
+    )
+    encoder_precision: Literal["auto", "float32", "bfloat16"] = _key(
+        "auto",
+        "Of a frozen network's arithmetic. `auto` is `bfloat16` where the CPU or GPU has it, "
+        "except under `preprocessing=plain`.",
+        *_MACHINE,
+        Is.SITES_OWN,
+        Is.ADDED,
+    )
     weights_dir: str = _key(
         "",
-        "Folder with timm weights as `<name>.safetensors`, to work offline.",
+        "To work offline: a folder with timm weights as `<name>.safetensors`, and sentence "
+        "models as `<name>/`.",
         *_PLACE,
         Is.SITES_OWN,
         Is.FOR_PREDICT,

@@ -54,7 +54,8 @@ class Experiment:
         if config.augment != "none" and len(task.shape) != 3:
             advice = " Set freeze=false." if task.backbone else ""
             raise InputError(f"augment={config.augment} needs images, not features.{advice}")
-        name = recipe.architecture or (config.head if task.backbone else config.model)
+        is_encoded = task.backbone or task.text_model
+        name = recipe.architecture or (config.head if is_encoded else config.model)
         network = Network(name, task.shape, task.classes, "cpu", config.weights_dir, recipe.paired)
         rule = assembly.rule_for(config, recipe, network)
         topology = assembly.topology_for(config, recipe)
