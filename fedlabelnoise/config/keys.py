@@ -163,7 +163,10 @@ class RunConfig(BaseModel):
     )
     path_column: str = _key("path", "Column of image paths, if the table lists images.", *_LAYOUT)
     true_label_column: str = _key(
-        "", "Column of known true labels, used for scoring only.", *_LAYOUT
+        "",
+        "Column of known true labels, used for scoring only.",
+        *_LAYOUT,
+        auto="unset; `true_label` in `audit`",
     )
     test_label_column: str = _key(
         "",

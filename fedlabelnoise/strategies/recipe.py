@@ -7,6 +7,8 @@ from fedlabelnoise.strategies.merges import ByCleanCount, Merge
 from fedlabelnoise.strategies.planners import Planner
 from fedlabelnoise.strategies.rules import ServerRule
 
+_BY_CLEAN_COUNT = ByCleanCount()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ClientParts):
@@ -17,7 +19,7 @@ class Recipe(ClientParts):
     """The server's momentum. Gossip has no server, and `fedadam` has its own."""
     paired: bool = False
     """Train two networks as one model. A loss then gets both's logits, (B, 2K)."""
-    merge: Merge = field(default_factory=ByCleanCount)
+    merge: Merge = _BY_CLEAN_COUNT
     rule: ServerRule | None = None
     """How trained models are combined, in place of `server-rule`."""
     architecture: str | None = None

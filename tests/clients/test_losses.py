@@ -7,6 +7,7 @@ import torch
 
 from fedlabelnoise import Verdict
 from fedlabelnoise.clients import losses
+from fedlabelnoise.methods.feddual import losses as feddual
 from fedlabelnoise.models.network import Outputs
 from tests.support import distance, toy_client, weights
 
@@ -22,7 +23,7 @@ def apply(loss, client, batch=BATCH, **verdict):
 def test_proximal_adds_half_mu_times_the_squared_drift():
     client = toy_client()
     moved = {"5.bias": torch.tensor(client.weights["5.bias"]) + torch.tensor([3.0, 4, 0])}
-    value = apply(losses.Proximal(0.2), client, BATCH._replace(parameters=moved)).value
+    value = apply(feddual.Proximal(0.2), client, BATCH._replace(parameters=moved)).value
     assert value.item() == pytest.approx(1.5 * BIT + 0.1 * 25)
 
 
@@ -37,13 +38,13 @@ def test_fedprox_is_fedavg_at_mu_0_and_not_at_mu_1(run):
 def test_the_cores_loss_by_pencil(round, beta):
     client = replace(toy_client(), round=round)
     # Classes 0 and 1 are kept equally often, so the regulariser is (1 + 2) / 2 bits.
-    loss = apply(losses.ConfidenceRegularised(2, ramp=4), client, keep=client.partition.given < 2)
+    loss = apply(feddual.ConfidenceRegularised(2, ramp=4), client, keep=client.partition.given < 2)
     assert loss.value.item() == pytest.approx((1.5 - beta * 1.5) * BIT / (1 + beta))
     assert loss.keep is None
 
 
 def test_the_cores_loss_sieves_only_after_the_warm_up():
-    loss = losses.ConfidenceRegularised(0, ramp=0, sieve=True)
+    loss = feddual.ConfidenceRegularised(0, ramp=0, sieve=True)
     sieved = apply(loss, toy_client(judge=True))  # the threshold is 5/3 bits
     assert sieved.keep.tolist() == [True, False]
     assert sieved.value.item() == pytest.approx(BIT)
@@ -52,7 +53,7 @@ def test_the_cores_loss_sieves_only_after_the_warm_up():
 
 def test_the_anchor_lies_below_the_percentile_and_an_absent_class_keeps_its_row():
     probs = np.array([[0.99, 0.01, 0], [0.6, 0.2, 0.2], [0.1, 0.9, 0], [0, 1, 0]])
-    estimate = losses.estimate_transition(probs, np.array([0, 0, 1, 1]), 97)
+    estimate = feddual.estimate_transition(probs, np.array([0, 0, 1, 1]), 97)
     assert estimate == pytest.approx(np.array([[0.75, 0.25, 0], [0.1, 0.9, 0], [0, 0, 1]]))
 
 
@@ -63,8 +64,10 @@ def test_forward_correction_by_pencil():
     client._view = Outputs(None, np.concatenate([sharper, np.tile(rows, (7, 1))]))
     # p T = (1/4, 1/2, 1/4), so labels 0 and 1 cost 2 bits and 1.
     first = BATCH._replace(targets=torch.tensor([0, 0]))
-    assert apply(losses.ForwardCorrection(), client, first).value.item() == pytest.approx(2 * BIT)
-    assert apply(losses.ForwardCorrection(), toy_client(), first).value.item() == pytest.approx(BIT)
+    assert apply(feddual.ForwardCorrection(), client, first).value.item() == pytest.approx(2 * BIT)
+    assert apply(feddual.ForwardCorrection(), toy_client(), first).value.item() == pytest.approx(
+        BIT
+    )
 
 
 def test_logit_adjustment_counts_the_kept_labels_and_the_unseen():

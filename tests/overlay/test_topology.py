@@ -36,7 +36,7 @@ def test_random_partners_are_redrawn_each_round_evenly_from_all_others():
         "0,1\r\n1,2",
         "\ufeff0;1\r1;2\r",
         "\n# my graph\n 0\t1 # first\n\n2 1\n1 0\n",
-        'ModelRef,Target\n"0","1"\n"1","2"\n,\n',
+        'Source,Target\n"0","1"\n"1","2"\n,\n',
         "Links of 2026;;\n;;\nto;from;\n0;1;\n1.0;2.0;\n",
         "\n".join(nx.generate_edgelist(nx.path_graph(3))),
     ],

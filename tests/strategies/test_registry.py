@@ -31,7 +31,7 @@ def test_another_methods_option_is_accepted_so_that_one_file_compares_methods(ru
         ("counter", "step=1,step=2", "twice"),
         ("countre", "", "Did you mean 'counter'"),
         ("broken", "", "No module named 'no_such_module'"),
-        ("mismatched", "", "needs features, but its P-model gives only voters"),
+        ("mismatched", "", "needs features, but its P-model gives only peer_probs"),
     ],
 )
 def test_a_plug_in_that_cannot_work_is_refused(run, method, options, message):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
 from fedlabelnoise import Evidence
+from fedlabelnoise.methods import neighbours
 from fedlabelnoise.methods.feddual import knn
 
 
@@ -17,7 +18,7 @@ def test_equals_scikit_learn(samples, k, seed, block):
     theirs = KNeighborsClassifier(min(k, samples), metric="cosine", weights=lambda d: 1 - d)
     expected = theirs.fit(features, labels).predict(features)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(knn, "BLOCK_CELLS", block)
+        patch.setattr(neighbours, "BLOCK_CELLS", block)
         verdict, _ = knn.Knn(k)(Evidence(given=labels, classes=5, features=features), {})
     assert verdict.labels.tolist() == expected.tolist()
     assert verdict.keep.tolist() == (expected == labels).tolist()
@@ -34,7 +35,7 @@ def test_by_pencil():
 
 
 def test_the_full_similarity_matrix_is_never_built(monkeypatch):
-    monkeypatch.setattr(knn, "BLOCK_CELLS", 2**18)
+    monkeypatch.setattr(neighbours, "BLOCK_CELLS", 2**18)
     features = np.random.default_rng(0).random((5000, 4), dtype=np.float32)
     tracemalloc.start()
     knn.Knn()(Evidence(given=np.zeros(5000, int), classes=2, features=features), {})

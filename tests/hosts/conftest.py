@@ -1,0 +1,1 @@
+from tests.deployment.conftest import stage as stage
