@@ -8,6 +8,8 @@ from itertools import pairwise
 import torch
 from torch import nn
 
+from fedlabelnoise.models.random_features import RandomFeatures
+
 Shape = tuple[int, ...]
 
 
@@ -96,4 +98,5 @@ ARCHITECTURES: dict[str, Callable[[Shape, int], nn.Module]] = {
     "cifar-cnn": cifar_cnn,
     "resnet18": partial(resnet, "resnet18"),
     "resnet50": partial(resnet, "resnet50"),
+    "random-features": RandomFeatures,
 }

@@ -25,6 +25,7 @@ def canonical(name: str) -> str:
 
 _BUILT_IN_BY_MODULE = {
     "consensus.recipe": "consensus",
+    "jackknife.recipe": "jackknife",
     "feddual.recipes": "fedavg fedprox fedcoravg pknn pcores fedknn_pretrain fedknn fedcores "
     "fedtwin_knn fedtwin_cores",
     "dflmv.recipes": "gossip_avg pens pens_select dflmv cflmv",

@@ -1,0 +1,152 @@
+"""How far to believe an opinion: the sums that clients measure, and what is estimated from them.
+
+There are two estimates of the head. The *cautious* one maximises the likelihood of the labels. It
+takes errors that follow a sample's content for overlap between classes, and so finds too few. The
+*clustered* one supposes that each class's opinions are Gaussian, and reads its slope from how far
+the clusters lie apart. Where classes truly overlap, the two agree. Labels are judged by their mean.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedlabelnoise.arrays import Array, Floats
+from fedlabelnoise.methods.jackknife.noise import (
+    MADE_UP_SAMPLES,
+    Head,
+    Labels,
+    NoiseModel,
+    first_pattern,
+    odds,
+    pooled_pattern,
+)
+
+MULTIPLES = 2.0 ** np.linspace(-1.5, 1.5, 7)
+"""The factors on a slope that one exchange tries."""
+BOLDEST = 3.0
+"""The clustered slope is at most this multiple of the cautious one, as opinions have long tails."""
+BLEND = 0.5
+MOMENTS = 6
+
+
+@dataclass(frozen=True)
+class Calibration:
+    frequencies: Floats
+    """(K,) of the true classes."""
+    slopes: Floats
+    """(2,) of the cautious and of the clustered head."""
+    biases: Floats
+    """(2, K)"""
+    pattern: Floats
+    """(K, K): everyone's noise matrix, by true class and label."""
+
+    @classmethod
+    def first(cls, counts: Floats) -> "Calibration":
+        """Start from the labels' counts.
+
+        A sample's opinion of its own class is about the root of K, and must beat K rivals.
+        """
+        classes, frequencies = len(counts), _frequencies(counts)
+        slope = 2 * (1 + np.log(classes)) / np.sqrt(classes)
+        biases = np.tile(np.log(frequencies), (2, 1))
+        return cls(frequencies, np.full(2, slope), biases, first_pattern(frequencies))
+
+    @property
+    def cautious(self) -> Head:
+        return Head(float(self.slopes[0]), self.biases[0])
+
+    @property
+    def judging(self) -> Head:
+        w = np.array([1 - BLEND, BLEND])
+        return Head(float(w @ self.slopes), w @ self.biases)
+
+    def scaled(self, head: Head, multiple: float) -> Head:
+        """Make a head bolder or meeker. At 0 it believes only the classes' frequencies."""
+        rest = np.log(self.frequencies)
+        return Head(multiple * head.slope, rest + multiple * (head.bias - rest))
+
+    def judge(self, labels: Labels, opinions: Floats) -> NoiseModel:
+        return NoiseModel(labels, opinions, self.judging, self.pattern)
+
+    def measure(self, labels: Labels, opinions: Floats) -> dict[str, Floats]:
+        """At a client, add up what `improved` needs."""
+        model = NoiseModel(labels, opinions, self.cautious, self.pattern)
+        moments, likelihoods = np.zeros((MOMENTS, labels.classes)), np.zeros(len(MULTIPLES))
+        for piece, posterior in model.posteriors():
+            own, evidence = opinions[piece.rows], model.evidence(piece)
+            belief = odds(self.cautious.logits(own))
+            belief /= belief.sum(axis=1, keepdims=True)
+            terms = posterior, posterior * own, own, own * own, belief, belief * (1 - belief)
+            moments += [np.ones(len(own), np.float32) @ term for term in terms]
+            for place, multiple in enumerate(MULTIPLES):
+                tried = odds(self.scaled(self.cautious, multiple).logits(own))
+                likelihood = ((tried * evidence) @ model.mix) / (tried @ model.mix)
+                likelihoods[place] += np.log(likelihood).sum(dtype=np.float64)
+        return {"confusion": model.confusion(), "moments": moments, "likelihoods": likelihoods}
+
+    def improved(self, sums: Mapping[str, Array]) -> "Calibration":
+        """Take one step, from the sums of `measure`."""
+        found, *_, believed, curvature = sums["moments"]
+        head = self.scaled(self.cautious, best_multiple(sums["likelihoods"]))
+        # Half a Newton step, as of two classes that are confused both move.
+        bias = head.bias + ((found - believed) / (curvature + MADE_UP_SAMPLES) / 2).clip(-1, 1)
+        clustered = _clustered(sums["moments"], BOLDEST * head.slope)
+        return Calibration(
+            frequencies=_frequencies(found),
+            slopes=np.array([head.slope, clustered.slope]),
+            biases=np.stack([bias, clustered.bias]),
+            pattern=pooled_pattern(sums["confusion"]),
+        )
+
+    def fit_to_corrected(self, labels: Labels, opinions: Floats, posterior: Floats) -> Floats:
+        """Give the log-likelihood of the corrected labels at each of `MULTIPLES` of the head.
+
+        A label is corrected only as far as its being wrong is likelier than its being right. The
+        posterior itself would make the model too sure, as it is partly made of the model's beliefs.
+        """
+        likelihoods = np.zeros(len(MULTIPLES))
+        for piece in labels.pieces:
+            given, own = labels.given[piece.rows], posterior[piece.rows]
+            rows, suggested = np.arange(len(given)), own.argmax(axis=1)
+            moved = own[rows, suggested] - own[rows, given]
+            for place, multiple in enumerate(MULTIPLES):
+                logits = self.scaled(self.judging, multiple).logits(opinions[piece.rows])
+                fit = moved * logits[rows, suggested] + (1 - moved) * logits[rows, given]
+                likelihoods[place] += (fit - np.log(odds(logits).sum(axis=1))).sum(dtype=np.float64)
+        return likelihoods
+
+
+def best_multiple(likelihoods: Floats) -> float:
+    """Find the top of the parabola through the likeliest of `MULTIPLES` and its neighbours.
+
+    A standard normal prior on its logarithm decides where the labels do not.
+    """
+    logs = np.log(MULTIPLES)
+    heights = likelihoods - np.square(logs) / 2
+    best = int(heights.argmax())
+    if best in (0, len(logs) - 1):
+        return float(MULTIPLES[best])
+    left, top, right = heights[best - 1 : best + 2]
+    offset = (right - left) / (2 * (2 * top - left - right))
+    return float(np.exp(logs[best] + offset * (logs[1] - logs[0])))
+
+
+def _frequencies(counts: Floats) -> Floats:
+    padded = counts.clip(0) + 0.5
+    return np.asarray(padded / padded.sum())
+
+
+def _clustered(moments: Floats, steepest: float) -> Head:
+    """Take each class's opinion as two Gaussians of one variance: its members', and the others'."""
+    members, of_members, of_all, squares, *_ = moments
+    classes, count, frequencies = len(members), members.sum(), _frequencies(members)
+    typical = of_members.sum() / count
+    inside = (of_members + MADE_UP_SAMPLES * typical) / (members + MADE_UP_SAMPLES)
+    outside = (of_all - of_members) / (count - members + MADE_UP_SAMPLES)
+    explained = inside * (2 * of_members - members * inside)
+    explained += outside * (2 * (of_all - of_members) - (count - members) * outside)
+    variance = max(frequencies @ (squares - explained) / count, 1e-12)
+    slope = frequencies @ (inside - outside) / variance * (classes - 1) / classes
+    slope = float(np.clip(slope, 0, steepest))
+    return Head(slope, np.log(frequencies) - slope * (inside + outside) / 2)
