@@ -18,6 +18,10 @@ class Column:
     """Add an input that is 1 where the number is missing."""
     values: tuple[str, ...] = ()
     """The categories. Each gets one input."""
+    missing: tuple[float, ...] = field(default=(), metadata=ADDED)
+    """Numbers such as -999 that stand for an empty cell."""
+    unit: str = field(default="", metadata=ADDED)
+    """What the cells may bear beside their number, such as `kg`. With `%`, 12% is 0.12."""
 
     @property
     def width(self) -> int:
@@ -46,12 +50,26 @@ class Images:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Arrays:
+    """Samples that keep their own shape: token ids, signals, volumes, or sparse rows."""
+
+    shape: tuple[int, ...]
+    type: Literal["float32", "float64", "int64"] = "float32"
+    center: float = 0.0
+    scale: float = 1.0
+    """A float becomes (value - center) / scale."""
+    column_scales: dict[int, float] = field(default_factory=dict)
+    """Replace `scale` in the few columns of a row whose values are far larger than the rest."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Schema:
-    """It describes either `columns` or `images`."""
+    """It describes either `columns`, `images` or `arrays`."""
 
     classes: tuple[str, ...]
     columns: dict[str, Column] = field(default_factory=dict)
     images: Images | None = None
+    arrays: Arrays | None = field(default=None, metadata=ADDED)
 
     @property
     def width(self) -> int:

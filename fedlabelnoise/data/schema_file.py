@@ -10,7 +10,7 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from fedlabelnoise.data import limits
-from fedlabelnoise.data.schema import Column, Images, Schema
+from fedlabelnoise.data.schema import Arrays, Column, Images, Schema, described
 from fedlabelnoise.data.spelling import fold_heading, shown
 from fedlabelnoise.errors import InputError, unknown
 from fedlabelnoise.yaml_files import compose, plain
@@ -23,32 +23,39 @@ MAX_SIDE = 4_096
 _HEAD = "# The classes and inputs that all sites share. It is yours to edit.\n"
 _COLUMN_HELP = """\
 # A column's type is one of
-#   number     becomes (value - center) / scale; mark-empty adds an input for empty cells
+#   number     becomes (value - center) / scale; mark-empty adds an input for empty cells;
+#              `missing: [-999]` lists the numbers that stand for an empty cell
 #   category   one input for each of its values
 #   text       free text, which `model` encodes; one column at most
 #   ignore     not used
 """
-_KEYS_BY_TYPE = {"number": ("center", "scale", "mark_empty"), "category": ("values",)}
+_KEYS_BY_TYPE = {
+    "number": ("center", "scale", "mark_empty", "missing", "unit"),
+    "category": ("values",),
+}
 
 
 def format_of(schema: Schema) -> int:
     """Give the oldest format that can describe it."""
-    return 2 if schema.text_column else 1
+    new_keys = any(column.missing or column.unit for column in schema.columns.values())
+    return 2 if new_keys or schema.text_column or schema.arrays else 1
 
 
 def as_yaml(schema: Schema) -> bytes:
     content: dict[str, Any] = {"format": format_of(schema), "classes": schema.classes}
     if schema.images:
         content["images"] = {k.replace("_", "-"): v for k, v in asdict(schema.images).items()}
+    elif schema.arrays:
+        content["arrays"] = {k.replace("_", "-"): v for k, v in asdict(schema.arrays).items()}
     else:
-        content["columns"] = {
-            name: {
-                k.replace("_", "-"): getattr(c, k) for k in ("type", *_KEYS_BY_TYPE.get(c.type, ()))
-            }
-            for name, c in schema.columns.items()
-        }
+        content["columns"] = {name: _column_keys(c) for name, c in schema.columns.items()}
     body = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    return (_HEAD + ("" if schema.images else _COLUMN_HELP) + body).encode()
+    return (_HEAD + (_COLUMN_HELP if schema.columns else "") + body).encode()
+
+
+def _column_keys(column: Column) -> dict[str, Any]:
+    wanted = ("type", *_KEYS_BY_TYPE.get(column.type, ()))
+    return {key.replace("_", "-"): v for key, v in described(column).items() if key in wanted}
 
 
 def read_schema(path: Path) -> Schema:
@@ -60,6 +67,8 @@ def read_schema(path: Path) -> Schema:
             raise InputError(f"its format is {version}; this release reads up to format {FORMAT}.")
         if "images" in content:
             content["images"] = _keyed(content["images"], Images)
+        if "arrays" in content:
+            content["arrays"] = _keyed(content["arrays"], Arrays)
         if isinstance(columns := content.get("columns"), dict):
             content["columns"] = {name: _column(spec) for name, spec in columns.items()}
         return _checked(TypeAdapter(Schema).validate_python(content))
@@ -95,12 +104,16 @@ def _checked(schema: Schema) -> Schema:
         _distinct(column.values, f"the values of {shown(name)}")
         if column.type == "category" and not column.values:
             raise InputError(f"the category {shown(name)} needs its `values: [...]`.")
+        if not all(map(math.isfinite, column.missing)):
+            raise InputError(f"{shown(name)} may list only numbers under `missing`.")
         if not (0 < column.scale < math.inf and math.isfinite(column.center)):
             raise InputError(f"{shown(name)} needs a finite center and a positive scale.")
     if sum(column.type == "text" for column in schema.columns.values()) > 1:
         raise InputError("only one column may have the type `text`.")
-    if bool(schema.images) == bool(schema.width or schema.text_column):
-        raise InputError("it needs either `images`, or `columns` of which one is in use.")
+    if sum(map(bool, (schema.images, schema.arrays, schema.width or schema.text_column))) != 1:
+        raise InputError("it needs either `images`, `arrays`, or `columns` of which one is in use.")
+    if schema.arrays:
+        _check_arrays(schema.arrays)
     if images := schema.images:
         if not all(1 <= side <= MAX_SIDE for side in images.shape):
             raise InputError(f"channels, height and width must lie between 1 and {MAX_SIDE}.")
@@ -108,6 +121,17 @@ def _checked(schema: Schema) -> Schema:
         if not (finite and images.std > 0 and images.black < images.white):
             raise InputError("images need a positive std, and black below white.")
     return schema
+
+
+def _check_arrays(arrays: Arrays) -> None:
+    if min(arrays.shape, default=0) < 1:
+        raise InputError("arrays need the shape of one sample, such as [3, 200].")
+    limits.check(math.prod(arrays.shape), limits.SAMPLE_VALUES, "values a sample", "it")
+    scales = (arrays.scale, *arrays.column_scales.values())
+    if not (math.isfinite(arrays.center) and all(0 < scale < math.inf for scale in scales)):
+        raise InputError("arrays need a finite center and positive scales.")
+    if not all(0 <= column < arrays.shape[-1] for column in arrays.column_scales):
+        raise InputError(f"column-scales may name the columns 0 to {arrays.shape[-1] - 1}.")
 
 
 def _distinct(names: tuple[str, ...], what: str) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -38,6 +38,9 @@ class Backbone:
 
     name: str
     size: int
+    preprocessing: Literal["plain", "backbone"] = field(default="plain", metadata=ADDED)
+    """`plain` squeezes the schema's form of an image to `size`. `backbone` gives the original
+    the network's own transform."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class Task:
 
     def inputs(self, raw: Array) -> Floats:
         """Standardise raw samples for a network: (raw / peak - mean) / std."""
+        if self.schema and self.schema.arrays:  # they are read in their final type and scale
+            return raw.astype(self.schema.arrays.type)
         scaled = raw.astype(np.float32)
         scaled -= self.mean * self.peak
         scaled /= self.std * self.peak

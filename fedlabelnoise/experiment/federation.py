@@ -1,7 +1,7 @@
 """Who holds which samples, with which labels: in a simulation, on a site, or on a server."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from fedlabelnoise.data.benchmarks import catalog
 from fedlabelnoise.data.files.reviews import read_reviews
 from fedlabelnoise.data.partition import Overlapping, rows_by_client
 from fedlabelnoise.data.partitioner import partitioned
-from fedlabelnoise.data.schema import Schema
+from fedlabelnoise.data.schema import Schema, described
 from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.data.types import Dataset, Partition, Samples, Selection
 from fedlabelnoise.encoders.encoding import encoded
@@ -141,7 +141,11 @@ class Federation:
         if (self.reviewed >= 0).any():
             parts.append(self.reviewed)
         if schema := self.dataset.task.schema:
-            about = [asdict(schema), self.names, None if train.ids is None else train.ids.tolist()]
+            about = [
+                described(schema),
+                self.names,
+                None if train.ids is None else train.ids.tolist(),
+            ]
             parts.append(np.frombuffer(json.dumps(about).encode(), np.uint8))
         return digest(*parts)
 

@@ -47,7 +47,7 @@ def load(config: RunConfig, schema: Schema | None) -> Dataset:
 
 def draft_schema(config: RunConfig, base: Schema | None) -> tuple[Schema, list[str]]:
     """Derive a schema, or add this data's classes and categories to another site's."""
-    train, notes = listing.read(paths(config)[0], config, base), list[str]()
+    train, notes = training_listing(config, base), list[str]()
     schema = _widened(base, train, config, notes) if base else _propose(train, config, notes)
     if isinstance(train.inputs, FeatureColumns):
         given = labels.column(train, config.label_column, "label-column")
@@ -59,6 +59,10 @@ def has_columns(config: RunConfig, names: Iterable[str]) -> set[str]:
     """Give those of `names` that the training data has. Only its header is read."""
     present = set(map(fold_heading, listing.column_names(paths(config)[0], config)))
     return {name for name in names if fold_heading(name) in present}
+
+
+def training_listing(config: RunConfig, schema: Schema | None = None) -> Listing:
+    return listing.read(paths(config)[0], config, schema)
 
 
 def training_table(config: RunConfig) -> tables.Table | None:
@@ -124,8 +128,7 @@ def paths(config: RunConfig) -> tuple[Path, Path | None]:
     """Locate the training samples and, if there are any, the test samples."""
     if not config.data_dir:
         raise InputError(f"dataset=files needs data-dir, a folder with {listing.LAYOUT}.")
-    root, name = Path(config.data_dir), config.as_keys().get("test-data")
-    apart = Path(name) if name else None
+    root, apart = Path(config.data_dir), Path(config.test_data) if config.test_data else None
     if apart and apart.is_dir():
         apart = listing.find(apart, "test") or apart
     if root.is_file():

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fedlabelnoise.arrays import TEXT, Array, Ints
+from fedlabelnoise.arrays import TEXT, Array, Ints, Mask
 from fedlabelnoise.data.files import tables
+from fedlabelnoise.data.files.decisions import Decider
 from fedlabelnoise.data.spelling import fold, look_up, shown, unescape
 from fedlabelnoise.data.types import Samples
 from fedlabelnoise.errors import InputError
@@ -27,17 +28,36 @@ def ids_of(samples: Samples, rows: Ints) -> list[str]:
 
 
 def read_reviews(path: Path, samples: Samples, given: Ints, classes: Sequence[str]) -> Ints:
-    """Give each sample's reviewed label, or -1, from one list or from a folder of them."""
-    files = [path]
+    """Give each sample's reviewed label, or -1, from a list, a folder of them or a run folder."""
+    labels = read_lists(path, samples, given, classes)
     if path.is_dir():
-        visible = (file for file in sorted(path.iterdir()) if file.name[0] not in ".~")
-        files = [file for file in visible if file.suffix.lower() in tables.SUFFIXES]
+        ids = ids_of(samples, np.arange(len(given)))
+        labels = Decider(samples, ids, given, classes).over(labels, path)
+    if not (labels >= 0).any():
+        raise InputError(
+            f"reviewed-labels {path} has no list with an entry under `reviewed`. For decisions "
+            "made on the review page, give the run folder itself."
+        )
+    return labels
+
+
+def read_lists(path: Path, samples: Samples, given: Ints, classes: Sequence[str]) -> Ints:
+    """Give what stands under `reviewed` in the lists, without the review page's decisions."""
+    is_run = (path / "config.yaml").is_file()
+    if is_run:
+        queues = [file for file in _lists_in(path) if file.name.lower().startswith("queue.")]
+        files = [*queues, *_lists_in(path / "labels")]
+    else:
+        files = _lists_in(path) if path.is_dir() else [path]
     reviews = _Reviews(samples, given, classes)
     for file in files:
-        reviews.add(tables.read_table(file, ["reviewed"], _HINT))
-    if not (reviews.labels >= 0).any():
-        raise InputError(f"reviewed-labels {path} has no list with an entry under `reviewed`.")
+        reviews.add(tables.read_table(file, ["reviewed"], _HINT), has_copy=is_run)
     return reviews.labels
+
+
+def _lists_in(folder: Path) -> list[Path]:
+    visible = (file for file in sorted(folder.glob("*")) if file.name[0] not in ".~")
+    return [file for file in visible if tables.is_table(file)]
 
 
 class _Reviews:
@@ -47,9 +67,11 @@ class _Reviews:
         self._rows = {id: row for row, id in enumerate(self._ids)}
         self._by_check: dict[str, list[int]] = {}
         self._entered: dict[int, str] = {}
+        self._carried = np.zeros(len(given), bool)
         self.labels = np.full(len(given), -1)
 
-    def add(self, table: tables.Table) -> None:
+    def add(self, table: tables.Table, has_copy: bool) -> None:
+        """Take a list's entries. A run folder has a copy of each row, which may be outdated."""
         if (ids := table.get("id")) is None:
             raise InputError(f"{table.path} has no column 'id'. {_HINT}")
         cells, checks = table.get("reviewed"), table.get("check")
@@ -59,6 +81,7 @@ class _Reviews:
         labels, entries = self._labels(cells), np.flatnonzero(cells != "")
         if (checks[entries] == "").any():
             self._compare_given(table, ids)
+        carried = self._as_carried_over(table, labels) & has_copy
         for index in entries.tolist():
             where = table.where(index)
             row = self._row(ids[index], fold(checks[index]), where)
@@ -68,8 +91,20 @@ class _Reviews:
                     "Write the right label itself, also where the given one was right."
                 )
             if self.labels[row] not in (-1, labels[index]):
-                raise InputError(f"{where} and {self._entered[row]} give one sample two labels.")
+                if carried[index] == self._carried[row]:
+                    other = self._entered[row]
+                    raise InputError(f"{where} and {other} give one sample two labels.")
+                if carried[index]:
+                    continue
             self.labels[row], self._entered[row] = labels[index], where
+            self._carried[row] = carried[index]
+
+    def _as_carried_over(self, table: tables.Table, reviewed: Ints) -> Mask:
+        """Mark the rows that read as a run writes an earlier review: suggested and not flagged."""
+        suggested, flagged = table.get("suggested"), table.get("flagged")
+        if suggested is None or flagged is None:
+            return np.zeros(len(reviewed), bool)
+        return np.asarray((self._labels(suggested) == reviewed) & (flagged == "0"))
 
     def _labels(self, cells: Array) -> Ints:
         plain = np.array([unescape(text) for text in cells.tolist()], TEXT)
