@@ -14,6 +14,7 @@ from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.outputs.folder import Line, RunFolder
 
 SHOWN_OF_A_KIND = 3
+SLOW_ROUND_SECONDS = 2
 
 
 def heading(experiment: Experiment) -> str:
@@ -21,9 +22,10 @@ def heading(experiment: Experiment) -> str:
     if not experiment.federation.holds_data:
         return f"{config.method} on {', '.join(config.site_names)}, topology {config.topology}"
     noise = f"{config.noise} noise {config.noise_rate:g}"
+    clients = "1 client" if config.clients == 1 else f"{config.clients} clients"
     return (
         f"{config.method} on {config.data_dir if config.dataset == 'files' else config.dataset}, "
-        f"{'no added noise' if config.noise == 'none' else noise}, {config.clients} clients, "
+        f"{'no added noise' if config.noise == 'none' else noise}, {clients}, "
         f"topology {config.topology}, {config.engine} engine"
     )
 
@@ -70,7 +72,12 @@ def progress_bar(experiment: Experiment, quiet: bool) -> Iterator[Callable[[Line
                 warn(alert)
             latest.update(line)
             bar.update(task, completed=line["round"], description=describe_round(latest, rounds))
-            if not live and line["round"] % max(1, rounds // 10) == 0:
+            if live:
+                return
+            if not experiment.recipe.trains:  # it ends when it is done, mostly within seconds
+                if line["seconds"] > SLOW_ROUND_SECONDS:
+                    console.print(describe_round(line, rounds))
+            elif line["round"] % max(1, rounds // 10) == 0:
                 left = line["seconds"] * (rounds - line["round"])
                 console.print(f"{describe_round(line, rounds)}  about {left:.0f} s left")
 

@@ -51,6 +51,13 @@ def test_the_command_equals_inline_stays_on_loopback_and_leaves_nothing(run, tmp
     assert not Path(re.search(r"/\S*fln-\w+", log)[0]).exists()
 
 
+@pytest.mark.parametrize("method", ["class-means", "jackknife"])
+def test_a_method_of_sums_gives_the_same_on_flower_and_inline(run, method):
+    keys = {"method": method, "rounds": 20, "cohort_size": 2}
+    on_flower = run(**keys, engine="flower", hosts=2)
+    assert products(on_flower.folder) == products(run(**keys).folder)
+
+
 def test_gossip_resumed_over_ray_equals_inline_with_hosts_spread_over_declared_gpus(
     run, monkeypatch
 ):
