@@ -12,8 +12,8 @@ run: setup ## FedAvg and the default method side by side, on digits with half of
 test: setup ## All tests but the slow ones
 	$(PYTEST)
 
-test-quick: setup ## The tests that start neither Flower nor Ray
-	OMP_NUM_THREADS=1 $(PYTEST) -m "not flower"
+test-quick: setup ## The tests of single parts, in under a minute
+	OMP_NUM_THREADS=1 $(PYTEST) -m "not (long or flower or slow)"
 
 test-slow: setup ## Deployments in which machines are killed and restarted
 	$(PYTEST) -m slow
