@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fedlabelnoise.arrays import Array
-from fedlabelnoise.data.types import Samples, Task
+from fedlabelnoise.data.cache import Cache
+from fedlabelnoise.data.types import Rows, Samples, Task
 
 _BLOCK_VALUES = 2**23
 
@@ -15,10 +16,10 @@ class Encoder(Protocol):
     """Follows from a saved model's task, so that `predict` encodes as training did."""
 
     def blocks(self, samples: Samples) -> Iterator[Array]:
-        """Give the encoded samples in order, a few at a time."""
+        """Give the encoded samples in order, a few at a time. Nothing is kept."""
 
-    def cache_key(self, samples: Samples) -> object | None:
-        """Give all that decides the result; None if it is not worth keeping."""
+    def stored(self, samples: Samples, cache: Cache) -> Rows:
+        """Give all encoded samples, by way of the cache if they are costly to make."""
 
 
 @dataclass(frozen=True)
@@ -31,5 +32,5 @@ class AsTheyAre:
         size = max(1, _BLOCK_VALUES // math.prod(self.task.shape))
         return (samples.x[start : start + size] for start in range(0, len(samples.x), size))
 
-    def cache_key(self, samples: Samples) -> None:
-        return None
+    def stored(self, samples: Samples, cache: Cache) -> Rows:
+        return samples.x

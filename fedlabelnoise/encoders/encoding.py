@@ -1,17 +1,26 @@
-"""Choose the encoder for a kind of data, and pass a data set through it once."""
+"""Find the encoder for a kind of data, and pass a data set through it once."""
 
 from dataclasses import replace
 
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.cache import Cache
-from fedlabelnoise.data.types import Backbone, Dataset, Samples, Task
+from fedlabelnoise.data.types import Backbone, Dataset, Task
+from fedlabelnoise.encoders import hashing, sentence_models
 from fedlabelnoise.encoders.base import AsTheyAre, Encoder
-from fedlabelnoise.encoders.images import DEFAULT_SIZE, BackboneFeatures, Pixels
-from fedlabelnoise.models.choice import is_timm
+from fedlabelnoise.encoders.choice import backbone_for
+from fedlabelnoise.encoders.images import BackboneFeatures, Pixels
+from fedlabelnoise.encoders.text import TextFeatures
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.models import pretrained
+from fedlabelnoise.models.choice import is_pretrained
 
 
-def encoder_for(raw: Task, backbone: Backbone | None, config: RunConfig) -> Encoder:
+def encoder_for(
+    raw: Task, backbone: Backbone | None, text_model: str | None, config: RunConfig
+) -> Encoder:
     """`raw` describes the samples as they are read."""
+    if text_model:
+        return TextFeatures(text_model, config)
     if backbone:
         return BackboneFeatures(raw, backbone, config)
     return Pixels(raw) if len(raw.shape) == 3 else AsTheyAre(raw)
@@ -19,23 +28,40 @@ def encoder_for(raw: Task, backbone: Backbone | None, config: RunConfig) -> Enco
 
 def encoded(dataset: Dataset, config: RunConfig) -> Dataset:
     """Encode every sample once. Later runs, and every process of this one, map the result."""
-    task, backbone = dataset.task, None
-    if is_timm(config.model):
+    task, backbone, text_model = dataset.task, None, None
+    if task.schema and task.schema.text_column:
+        text_model = _text_model(config)
+    elif config.model == hashing.NAME:
+        raise InputError("model=hashing encodes text. Set text-column to the column that holds it.")
+    elif is_pretrained(config.model):
         task = replace(task, mean=0, std=1)  # the network scales pixels itself
-        if config.freeze:
-            size = config.image_size or max(DEFAULT_SIZE, task.shape[-1])
-            backbone = Backbone(config.model, size)
-    encoder, cache = encoder_for(task, backbone, config), Cache.at(config.cache_dir)
-    train = _cached(dataset.train, encoder, cache)
-    test = dataset.test and _cached(dataset.test, encoder, cache)
-    if backbone:
-        task = Task(train.x[:1].shape[1:], task.class_names, 1, 0, 1, task.schema, backbone)
+        backbone = backbone_for(task, config) if config.freeze else None
+    encoder, cache = encoder_for(task, backbone, text_model, config), Cache.at(config.cache_dir)
+    train = replace(dataset.train, x=encoder.stored(dataset.train, cache))
+    test = dataset.test and replace(dataset.test, x=encoder.stored(dataset.test, cache))
+    if backbone or text_model:
+        task = replace(task, shape=train.x[:1].shape[1:], peak=1, mean=0, std=1)
+        task = replace(task, backbone=backbone, text_model=text_model)
     return replace(dataset, task=task, train=train, test=test)
 
 
-def _cached(samples: Samples, encoder: Encoder, cache: Cache) -> Samples:
-    if (key := encoder.cache_key(samples)) is None:
-        return samples
-    if not len(samples.x):  # a server needs only their width
-        return replace(samples, x=next(encoder.blocks(samples)))
-    return replace(samples, x=cache.array(key, len(samples.x), lambda: encoder.blocks(samples)))
+def files_for_staging(task: Task, config: RunConfig) -> dict[str, bytes]:
+    """Give what a machine without a connection needs for `model`, by paths in its `weights-dir`."""
+    name, weights_dir = config.model, config.weights_dir
+    if name == hashing.NAME or not is_pretrained(name):
+        return {}
+    if task.text_model:
+        return sentence_models.files_for_staging(name, weights_dir)
+    file = pretrained.staged_file(name, "").as_posix()
+    return {file: pretrained.weights_for_staging(name, weights_dir)}
+
+
+def _text_model(config: RunConfig) -> str:
+    if not is_pretrained(config.model):
+        raise InputError(
+            f"model={config.model} cannot read text. Name a sentence-transformers model, or "
+            "hashing, or leave model unset. The key head chooses the network on top."
+        )
+    if not config.freeze:
+        raise InputError("A text's encoder is never trained. Leave freeze unset.")
+    return config.model

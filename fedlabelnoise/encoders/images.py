@@ -1,27 +1,37 @@
 """Images as pixels, or as the features of a frozen network."""
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import track
+from PIL import Image
+from torch import Tensor
 from torch.nn.functional import layer_norm
 
-from fedlabelnoise.arrays import Array, digest
+from fedlabelnoise.arrays import Array, Ints, digest
 from fedlabelnoise.config.keys import RunConfig
-from fedlabelnoise.data.cache import file_digest
+from fedlabelnoise.data.cache import Cache, file_digest
 from fedlabelnoise.data.types import Backbone, Rows, Samples, Task
-from fedlabelnoise.models.frozen import Extractor, from_timm
-from fedlabelnoise.models.pretrained import staged_file
+from fedlabelnoise.encoders.arithmetic import Arithmetic
+from fedlabelnoise.encoders.pieces import in_pieces
+from fedlabelnoise.encoders.progress import tracked
+from fedlabelnoise.models.frozen import Extractor, extractor_of, frozen_network
+from fedlabelnoise.models.pretrained import TimmNetwork, staged_file
 
-DEFAULT_SIZE = 64
 CACHED_PIXELS = 2**34
 """Larger sets of images are decoded from their files for every batch."""
+LONGEST_STRIP = 16
+"""An image is cut to this many times its short side before that side is scaled up."""
 _BLOCK_PIXELS = 2**16
+_BATCH_IMAGES = 16
+_MOST_BATCH_PIXELS = 2**20
+_DECODERS = 4
+_ENCODING = "encoding images"
 
 
 @dataclass(frozen=True)
@@ -31,58 +41,119 @@ class Pixels:
     task: Task
 
     def blocks(self, samples: Samples) -> Iterator[Array]:
-        return _blocks(samples.x, math.prod(self.task.shape[1:]))
+        x, size = samples.x, _batch_size(math.prod(self.task.shape[1:]))
+        blocks = (x[start : start + size] for start in range(0, len(x), size))
+        return tracked(blocks, "reading images", len(x))
 
-    def cache_key(self, samples: Samples) -> object | None:
-        too_many = len(samples.x) * self.task.width > CACHED_PIXELS
-        if isinstance(samples.x, np.ndarray) or too_many:
-            return None
-        return [*_pixel_key(samples, self.task), None]
-
-
-def _pixel_key(samples: Samples, task: Task) -> list[object]:
-    return [digest(samples.content), task.shape, task.schema and task.schema.images]
+    def stored(self, samples: Samples, cache: Cache) -> Rows:
+        task, x = self.task, samples.x
+        if isinstance(x, np.ndarray) or len(x) * task.width > CACHED_PIXELS:
+            return x
+        key = ["pixels", digest(samples.content), task.shape, task.schema and task.schema.images]
+        return cache.array(key, len(x), partial(self.blocks, samples))
 
 
 @dataclass
 class BackboneFeatures:
-    """Gives blocks of features. The network is loaded when first needed, and only once.
+    """The network is loaded when first needed, and only once.
 
     Each image's features are standardised on their own, so no site's statistics are needed
     and one learning rate suits every backbone.
     """
 
     task: Task
+    """Describes the samples as they are read."""
     backbone: Backbone
     config: RunConfig
 
     def blocks(self, samples: Samples) -> Iterator[Array]:
-        x, task = samples.x, self.task
-        if not len(x):  # a server needs only their width
-            yield self._load(pretrained=False)(torch.zeros(1, *task.shape))[:0]
-        for block in _blocks(x, max(self.backbone.size**2, math.prod(task.shape[1:]))):
-            found = torch.from_numpy(self._extract(torch.from_numpy(block / np.float32(task.peak))))
+        return tracked(self.encode(samples, np.arange(len(samples.x))), _ENCODING, len(samples.x))
+
+    def stored(self, samples: Samples, cache: Cache) -> Rows:
+        if not len(samples.x):  # a server needs only their width
+            extract = self._extractor(self._load(pretrained=False))
+            return extract(torch.zeros(1, *self.task.shape))[:0]
+        checks = samples.checks
+        if checks is None:
+            checks = np.array([int(digest(x)[:16], 16) for x in samples.x[:]], np.uint64)
+        return in_pieces(partial(self.encode, samples), checks, self._key(), cache, _ENCODING)
+
+    def encode(self, samples: Samples, rows: Ints) -> Iterator[Array]:
+        """Give the features of some rows, a batch at a time."""
+        size = _batch_size(max(self.backbone.size**2, math.prod(self.task.shape[1:])))
+        if self._arithmetic.device == "cuda":
+            size *= 4
+        extract = self._extractor(self.network)
+        for start in range(0, len(rows), size):
+            pixels = self._pixels(samples, rows[start : start + size])
+            with self._arithmetic.applied():
+                found = torch.from_numpy(extract(pixels))
             yield layer_norm(found, found.shape[1:]).numpy()
 
-    def cache_key(self, samples: Samples) -> object:
-        file = staged_file(self.backbone.name, self.config.weights_dir)
-        weights = file_digest(file) if self.config.weights_dir and file.is_file() else None
-        return [*_pixel_key(samples, self.task), self.backbone, weights]
-
     @cached_property
-    def _extract(self) -> Extractor:
+    def network(self) -> TimmNetwork:
         return self._load(pretrained=True)
 
-    def _load(self, pretrained: bool) -> Extractor:
-        config, backbone = self.config, self.backbone
-        device = "cuda" if config.device != "cpu" and torch.cuda.is_available() else "cpu"
-        return from_timm(
-            backbone.name, backbone.size, self.task, device, config.weights_dir, pretrained
-        )
+    @property
+    def _is_plain(self) -> bool:
+        return self.backbone.preprocessing == "plain"
+
+    @cached_property
+    def _arithmetic(self) -> Arithmetic:
+        return Arithmetic.of(self.config, may_round=not self._is_plain)
+
+    def _key(self) -> object:
+        """Give all that decides an image's features, but the image."""
+        task, backbone, weights_dir = self.task, self.backbone, self.config.weights_dir
+        file = staged_file(backbone.name, weights_dir)
+        weights = file_digest(file) if weights_dir and file.is_file() else None
+        form = task.schema and task.schema.images
+        reading: object = (task.shape, task.peak, form)
+        if form and not self._is_plain:  # the schema's size has no part in it
+            reading = (form.channels, form.black, form.white)
+        network = (backbone.name, backbone.size, backbone.preprocessing, weights)
+        return [network, reading, self._arithmetic.bfloat16]
+
+    def _load(self, pretrained: bool) -> TimmNetwork:
+        name, device = self.backbone.name, self._arithmetic.device
+        size = 0 if self._is_plain else self.backbone.size
+        return frozen_network(name, self.task, device, self.config.weights_dir, pretrained, size)
+
+    def _extractor(self, network: TimmNetwork) -> Extractor:
+        return extractor_of(network, self.backbone.size, self._arithmetic.device)
+
+    def _pixels(self, samples: Samples, rows: Ints) -> Tensor:
+        """Give (N, C, H, W) pixels from 0 to 1."""
+        if self._is_plain:
+            return torch.from_numpy(samples.x[rows] / np.float32(self.task.peak))
+        transform = self._transform
+
+        def prepared(row: int) -> Tensor:
+            return transform(_shortened(self._original(samples, row)).convert("RGB"))
+
+        with ThreadPoolExecutor(_DECODERS) as pool, warnings.catch_warnings(action="ignore"):
+            return torch.stack(list(pool.map(prepared, rows.tolist()))) / 255
+
+    @cached_property
+    def _transform(self) -> Callable[[Image.Image], Tensor]:
+        return self.network.transform(self.backbone.size)
+
+    def _original(self, samples: Samples, row: int) -> Image.Image:
+        if samples.picture:
+            original: Image.Image = samples.picture(row)
+            return original
+        pixels = np.rint(samples.x[row : row + 1][0] * (255 / self.task.peak)).astype(np.uint8)
+        return Image.fromarray(pixels.transpose(1, 2, 0) if len(pixels) == 3 else pixels[0])
 
 
-def _blocks(x: Rows, pixels: int) -> Iterator[Array]:
-    size, console = max(1, _BLOCK_PIXELS // pixels), Console(stderr=True)
-    starts, hidden = range(0, len(x), size), not console.is_terminal
-    for start in track(starts, "reading images", console=console, transient=True, disable=hidden):
-        yield x[start : start + size]
+def _shortened(image: Image.Image) -> Image.Image:
+    """Keep the middle of a long strip, which would fill the memory once it is scaled up."""
+    longest = LONGEST_STRIP * min(image.size)
+    left, top = (max(0, side - longest) // 2 for side in image.size)
+    return image.crop((left, top, image.width - left, image.height - top)) if left or top else image
+
+
+def _batch_size(pixels: int) -> int:
+    """Many small images, sixteen of up to 256 pixels a side, and fewer beyond."""
+    wanted = max(_BATCH_IMAGES, _BLOCK_PIXELS // pixels)
+    return max(1, min(wanted, _MOST_BATCH_PIXELS // pixels))
