@@ -11,17 +11,30 @@ from fedlabelnoise.cli.shared import PATH, refuse_existing, set_option, warn
 @click.argument("folder", metavar="DIR")
 @click.argument("source", metavar="INPUT")
 @click.option("--out", required=True, type=PATH, metavar="FILE.csv", help="A new file.")
+@click.option("--probabilities", is_flag=True, help="Add a column p_<class> for each class.")
+@click.option("--check-labels", is_flag=True, help="Score INPUT's own labels as an audit does.")
 @set_option
-def predict(folder: str, source: str, out: Path, assignments: tuple[str, ...]) -> None:
+def predict(
+    folder: str,
+    source: str,
+    out: Path,
+    probabilities: bool,
+    check_labels: bool,
+    assignments: tuple[str, ...],
+) -> None:
     """Apply the model of the run in DIR to a table, a folder of images or an .npz file."""
-    from fedlabelnoise import api
     from fedlabelnoise.config.key_files import read_assignments
+    from fedlabelnoise.outputs import prediction
+    from fedlabelnoise.outputs.folder import RunFolder
 
     refuse_existing(out)
-    predictions = api.predict(folder, source, **read_assignments(assignments))
+    keys = read_assignments(assignments)
+    predictions = prediction.predict(RunFolder(Path(folder)), Path(source), keys, check_labels)
     warn(predictions.warnings)
-    predictions.write(out)
+    predictions.write(out, probabilities)
     click.echo(f"Wrote {len(predictions.ids):,} predictions to {out}")
+    if predictions.flagged is not None:
+        click.echo(f"{int(predictions.flagged.sum()):,} of the given labels look wrong.")
 
 
 COMMANDS = [predict]

@@ -1,99 +1,85 @@
 """Apply a finished run's model to new samples, read as its training samples were."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from fedlabelnoise.arrays import Array, Floats, defect
-from fedlabelnoise.config.key_files import read_yaml
-from fedlabelnoise.config.keys import Is, RunConfig, keys_that
-from fedlabelnoise.config.parsing import parse, spell
-from fedlabelnoise.data.files import listing
+from fedlabelnoise.arrays import Floats, Ints
+from fedlabelnoise.data import limits
+from fedlabelnoise.data.files import labels, listing
 from fedlabelnoise.data.files.images import ImageArray
+from fedlabelnoise.data.files.listed import Listing
 from fedlabelnoise.data.files.reviews import ids_of
-from fedlabelnoise.data.schema import Images, Schema
-from fedlabelnoise.data.spelling import escape
-from fedlabelnoise.data.types import Samples, Task
-from fedlabelnoise.encoders.encoding import encoder_for
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.data.types import Samples
 from fedlabelnoise.experiment import user_data
-from fedlabelnoise.files import write_csv
-from fedlabelnoise.models.files import SavedModel, read_model
-from fedlabelnoise.models.network import Network
 from fedlabelnoise.outputs.folder import RunFolder
-from fedlabelnoise.user_code import is_function
+from fedlabelnoise.outputs.predictions import Predictions
+from fedlabelnoise.outputs.trained_model import TrainedModel
+
+__all__ = ["Predictions", "predict"]
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """One entry for each sample, in the input's order."""
+def predict(
+    folder: RunFolder, source: Path, keys: Mapping[str, Any], check_labels: bool = False
+) -> Predictions:
+    model, notes = TrainedModel.open(folder, keys, "predict"), list[str]()
+    found = _read(source, model, labelled=check_labels)
+    given = _given_labels(found, model) if check_labels else None
+    samples = user_data.inputs_of(found, model.schema, model.config, notes)
+    names = model.task.class_names
+    keeps_all = len(samples.x) * len(names) <= limits.CLIENT_SCORES
+    best, confidences, kept = [], [], []
+    for block in _probabilities(samples, model):
+        best += block.argmax(axis=1).tolist()
+        confidences.append(block.max(axis=1))
+        if keeps_all:
+            kept.append(block)
+    predictions = Predictions(
+        ids_of(samples, np.arange(len(best))),
+        [names[label] for label in best],
+        np.concatenate(confidences),
+        notes,
+        classes=names,
+        probabilities=np.concatenate(kept) if keeps_all else None,
+    )
+    return predictions if given is None else _checked(predictions, given)
 
-    ids: list[str]
-    labels: list[str]
-    confidences: Floats
-    """The model's probability of that label."""
-    warnings: list[str]
 
-    def write(self, path: Path) -> None:
-        rows = (
-            [escape(id), escape(label), f"{confidence:.6f}"]
-            for id, label, confidence in zip(self.ids, self.labels, self.confidences, strict=True)
-        )
-        write_csv(path, chain([["id", "label", "confidence"]], rows))
-
-
-def predict(folder: RunFolder, source: Path, keys: Mapping[str, Any]) -> Predictions:
-    saved, config = _open(folder, {spell(key): value for key, value in keys.items()})
-    task, notes = saved.task, list[str]()
-    network = Network(saved.architecture, task.shape, task.classes)
-    if problem := defect(saved.weights, network.template):
-        raise InputError(f"{folder.model} does not fit {saved.architecture}: it has {problem}.")
-    schema = task.schema or _benchmark_schema(task)
-    found = listing.read(source, config, schema, labelled=False)
-    if task.schema is None and isinstance(found.inputs, ImageArray):
-        white = 1 if found.inputs.x.max() <= 1 else task.peak
+def _read(source: Path, model: TrainedModel, labelled: bool) -> Listing:
+    found = listing.read(source, model.config, model.schema, labelled=labelled)
+    if model.task.schema is None and isinstance(found.inputs, ImageArray):
+        white = 1 if found.inputs.x.max() <= 1 else model.white
         pixels = replace(found.inputs, x=found.inputs.x.astype(np.float32) / white)
-        found = replace(found, inputs=pixels)
-    samples = user_data.inputs_of(found, schema, config, notes)
-    labels, confidences = [], []
-    for inputs in _inputs(samples, task, schema, config):
-        probs = network.outputs(saved.weights, torch.from_numpy(inputs)).probs
-        labels += [task.class_names[label] for label in probs.argmax(axis=1).tolist()]
-        confidences.append(probs.max(axis=1))
-    ids = ids_of(samples, np.arange(len(labels)))
-    return Predictions(ids, labels, np.concatenate(confidences), notes)
+        return replace(found, inputs=pixels)
+    return found
 
 
-def _open(folder: RunFolder, keys: dict[str, Any]) -> tuple[SavedModel, RunConfig]:
-    settable = keys_that(Is.FOR_PREDICT)
-    if others := keys.keys() - set(settable):
-        raise InputError(f"predict does not take {min(others)}, only {', '.join(settable)}.")
-    if not folder.model.is_file() or (saved := read_model(folder.model)) is None:
-        raise InputError(f"{folder.path} holds no finished run: it has no {folder.model.name}.")
-    config = parse((read_yaml(folder.config) if folder.config.exists() else {}) | keys)
-    if is_function(saved.architecture):
-        if "model" not in keys:  # a run folder may come from anyone
-            raise InputError(
-                f"This run's network is built by the code in {saved.architecture}. To run that "
-                f"code, name it yourself: --set model={saved.architecture}"
-            )
-        saved = replace(saved, architecture=config.model)
-    return saved, config
+def _probabilities(samples: Samples, model: TrainedModel) -> Iterator[Floats]:
+    for block in model.encoder.blocks(samples):
+        inputs = torch.from_numpy(model.scaling.inputs(block))
+        yield model.network.outputs(model.weights, inputs).probs
 
 
-def _benchmark_schema(task: Task) -> Schema:
-    channels, height, width = task.shape if not task.backbone else (3, *[task.backbone.size] * 2)
-    form = Images(channels=channels, height=height, width=width)
-    return Schema(classes=task.class_names, images=form)
+def _given_labels(found: Listing, model: TrainedModel) -> Ints:
+    """Give each sample's class, or -1 where its label is empty."""
+    cells = labels.column(found, model.config.label_column, "label-column")
+    scores = len(cells) * model.task.classes
+    limits.check(scores, limits.CLIENT_SCORES, "samples times classes", found.path, "Split it.")
+    return labels.encode(found, cells, model.task.class_names, optional=True)
 
 
-def _inputs(samples: Samples, task: Task, schema: Schema, config: RunConfig) -> Iterator[Array]:
-    blocks = encoder_for(user_data.task_of(schema), task.backbone, config).blocks(samples)
-    if task.backbone:
-        return blocks
-    return map((replace(task, peak=255) if schema.images else task).inputs, blocks)
+def _checked(predictions: Predictions, given: Ints) -> Predictions:
+    """Score the labels as an audit would, with the model's view as the held-out opinion."""
+    from fedlabelnoise.methods.jackknife.scoring import check_labels
+
+    assert predictions.probabilities is not None
+    rows = np.flatnonzero(given >= 0)
+    scores, flagged = np.full(len(given), np.nan), np.zeros(len(given), bool)
+    scores[rows], flagged[rows] = check_labels(predictions.probabilities[rows], given[rows])
+    names = [*predictions.classes, ""]  # -1 is blank
+    texts = [names[label] for label in given.tolist()]
+    return replace(predictions, given=texts, scores=scores, flagged=flagged)

@@ -1,0 +1,80 @@
+"""A finished run's model, opened for `predict` and `export`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fedlabelnoise.arrays import Weights, defect
+from fedlabelnoise.config.key_files import read_yaml
+from fedlabelnoise.config.keys import Is, RunConfig, keys_that
+from fedlabelnoise.config.parsing import parse, spell
+from fedlabelnoise.data.benchmarks.catalog import DATASETS
+from fedlabelnoise.data.schema import Images, Schema
+from fedlabelnoise.data.types import Task
+from fedlabelnoise.encoders.base import Encoder
+from fedlabelnoise.encoders.encoding import encoder_for
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.experiment import user_data
+from fedlabelnoise.models.files import read_model
+from fedlabelnoise.models.network import Network
+from fedlabelnoise.outputs.folder import RunFolder
+from fedlabelnoise.user_code import is_function
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    task: Task
+    network: Network
+    weights: Weights
+    config: RunConfig
+    """The run's settings, under those that the user gives now."""
+
+    @classmethod
+    def open(cls, folder: RunFolder, given: Mapping[str, Any], command: str) -> "TrainedModel":
+        keys = {spell(key): value for key, value in given.items()}
+        settable = keys_that(Is.FOR_PREDICT)
+        if others := keys.keys() - set(settable):
+            raise InputError(f"{command} does not take {min(others)}, only {', '.join(settable)}.")
+        if not folder.model.is_file() or (saved := read_model(folder.model)) is None:
+            raise InputError(f"{folder.path} holds no finished run: it has no {folder.model.name}.")
+        stored = read_yaml(folder.config) if folder.config.exists() else {}
+        # In full precision a sample gets the same answer on every machine, and from an export.
+        config = parse(stored | keys | {"encoder-precision": "float32"})
+        if is_function(saved.architecture):
+            if "model" not in keys:  # a run folder may come from anyone
+                raise InputError(
+                    f"This run's network is built by the code in {saved.architecture}. To run "
+                    f"that code, name it yourself: --set model={saved.architecture}"
+                )
+            saved = replace(saved, architecture=config.model)
+        network = Network(saved.architecture, saved.task.shape, saved.task.classes)
+        if problem := defect(saved.weights, network.template):
+            raise InputError(f"{folder.model} does not fit {saved.architecture}: it has {problem}.")
+        return cls(saved.task, network, saved.weights, config)
+
+    @property
+    def schema(self) -> Schema:
+        """For a named data set, one that brings users' images to its shape."""
+        task = self.task
+        if task.schema:
+            return task.schema
+        channels, height, width = (3, *[task.backbone.size] * 2) if task.backbone else task.shape
+        form = Images(channels=channels, height=height, width=width)
+        return Schema(classes=task.class_names, images=form)
+
+    @property
+    def white(self) -> float:
+        """The value of a fully lit pixel in a named data set."""
+        entry = DATASETS.get(self.config.dataset)
+        return entry.task.peak if entry and self.task.backbone else self.task.peak
+
+    @property
+    def encoder(self) -> Encoder:
+        raw, task = user_data.task_of(self.schema), self.task
+        return encoder_for(raw, task.backbone, task.text_model, self.config)
+
+    @property
+    def scaling(self) -> Task:
+        """The task whose `inputs` turns the encoder's output into the network's input."""
+        takes_pixels = self.schema.images and not self.task.backbone
+        return replace(self.task, peak=255) if takes_pixels else self.task
