@@ -12,6 +12,7 @@ from fedlabelnoise.arrays import Weights
 from fedlabelnoise.clients.losses import Batch, Criterion, MeanOf
 from fedlabelnoise.clients.sgd import Job, Sgd, Step
 from fedlabelnoise.clients.trainer import OneByOne, Trained
+from fedlabelnoise.models.calling import running_norms
 from fedlabelnoise.models.network import repeatable, torch_seed
 from fedlabelnoise.models.stacking import Stack
 
@@ -42,6 +43,9 @@ class _Cohort:
         self._tallies = torch.zeros(len(jobs), 4, dtype=torch.float64, device=sgd.network.device)
         self._results: dict[int, Trained] = {}
         stack.load([job.weights for job in jobs], [torch_seed(job.rng) for job in jobs])
+        if sgd.fixed_statistics:
+            for layer in running_norms(stack.module):
+                layer.eval()
 
     def train(self) -> list[Trained]:
         feeds = [self._feed(index) for index in self._members]

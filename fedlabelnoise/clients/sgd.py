@@ -55,6 +55,8 @@ class Sgd:
     refilter: Literal["round", "epoch", "batch"] = "round"
     augment: Augmentation = "none"
     bfloat16: bool = False
+    fixed_statistics: bool = False
+    """Use BatchNorm's running statistics as they are, since a private update cannot carry them."""
     interrupted: Event = field(default_factory=Event)
     """Set to pass Ctrl-C on to a thread that trains."""
 
@@ -75,7 +77,7 @@ class Sgd:
                 for inputs, targets in self._batches(job, verdict, order[start : start + span]):
                     if self.interrupted.is_set():
                         raise KeyboardInterrupt
-                    if job.mixup:
+                    if job.mixup and inputs.is_floating_point():  # ids cannot be blended
                         inputs, targets = mixed(inputs, targets, job.classes, job.mixup, job.rng)
                     yield Step(inputs, targets, epoch == self.epochs - 1)
 
@@ -100,7 +102,7 @@ class Sgd:
         for parameter in parameters.values():
             parameter.grad = None
         loss.backward()  # type: ignore[no-untyped-call]
-        grads = {name: p.grad for name, p in parameters.items() if p.grad is not None}
+        grads = {name: p.grad.to_dense() for name, p in parameters.items() if p.grad is not None}
         if self.momentum:
             for name in grads.keys() - velocity.keys():
                 velocity[name] = torch.zeros_like(parameters[name])
@@ -113,7 +115,8 @@ class Sgd:
                 [*changing],
                 list(grads.values()),
                 [velocity.get(name) for name in grads],
-                fused=True,
+                foreach=False,
+                fused=all(parameter.dtype == torch.float32 for parameter in changing),
                 weight_decay=self.weight_decay,
                 momentum=self.momentum,
                 lr=self.lr,

@@ -77,5 +77,7 @@ class Store:
                     if tag.get(key) != expected:
                         raise RunError(f"{path} has {key} {tag.get(key)}, expected {expected}.")
                 return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        except (OSError, SafetensorError) as error:
+        except SafetensorError as error:
+            raise RunError(f"The client state {path} is damaged: {error}") from None
+        except OSError as error:
             raise RunError(f"Cannot read the client state {path}: {error}") from None

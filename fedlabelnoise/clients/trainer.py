@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from fedlabelnoise.arrays import Weights
 from fedlabelnoise.clients.losses import Batch
 from fedlabelnoise.clients.sgd import Job, Sgd
-from fedlabelnoise.models.network import seeded, weights_of
+from fedlabelnoise.models.calling import running_norms
+from fedlabelnoise.models.network import seeded
+from fedlabelnoise.models.weights import weights_of
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,16 @@ class OneByOne:
         sgd = self.sgd
         module, device = sgd.network.learner(job.weights), sgd.network.device
         parameters = dict(module.named_parameters())
-        norms = [m for m in module.modules() if isinstance(m, _BatchNorm) and m.training]
+        as_sent = {k: torch.view_as_real(p) if p.is_complex() else p for k, p in parameters.items()}
+        norms, forward = running_norms(module), partial(sgd.network.calling, module)
         velocity: dict[str, Tensor] = {}
         total, seen, kept, peak = tally = torch.zeros(4, dtype=torch.float64, device=device)
         with seeded(job.rng, device):
             for step in sgd.steps(job, lambda: weights_of(module)):
                 for layer in norms:  # one sample has no batch statistics
-                    layer.training = len(step.inputs) > 1
-                logits = sgd.logits(module, step.inputs)
-                loss, keep = job.criterion(Batch(logits, step.targets, parameters))
+                    layer.training = len(step.inputs) > 1 and not sgd.fixed_statistics
+                logits = sgd.logits(forward, step.inputs)
+                loss, keep = job.criterion(Batch(logits, step.targets, as_sent))
                 sgd.descend(loss, parameters, velocity, None if keep is None else keep.any()[None])
                 count = len(logits) if keep is None else keep.sum()
                 total += loss.detach() * count

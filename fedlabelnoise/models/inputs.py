@@ -13,6 +13,8 @@ from fedlabelnoise.data.types import Rows, Task
 RESIDENT_BYTES = 2**27
 """The most that one client's standardised samples may take, to be held as one tensor."""
 _BATCH_PIXELS = 2**18
+BATCH_VALUES = 2**23
+"""Keeps a batch of very wide rows, as those of a sparse matrix are, small."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Stream:
         raw = self.x[rows if isinstance(rows, slice) else rows.cpu().numpy()]
         if isinstance(raw, Tensor):
             task = self.task
+            if task.schema and task.schema.arrays:
+                return raw
             return (raw.float() - task.mean * task.peak) / (task.std * task.peak)
         return torch.from_numpy(self.task.inputs(raw)).to(self.device, non_blocking=True)
 
@@ -53,9 +57,14 @@ def standardised(x: Rows, task: Task, device: torch.device) -> Inputs:
     return stream[:] if 4 * math.prod(stream.shape) <= RESIDENT_BYTES else stream
 
 
-def batches(inputs: Inputs) -> Iterator[Tensor]:
-    """Cut samples up for inference. A CPU is fastest while a batch's activations fit its cache."""
+def batch_size(inputs: Inputs) -> int:
+    """Size batches for inference. A CPU is fastest while a batch's activations fit its cache."""
     size = min(64, max(1, _BATCH_PIXELS // math.prod(inputs.shape[2:])))
-    if len(inputs.shape) == 2 or inputs.device.type == "cuda":
-        size *= 8
+    if len(inputs.shape) == 2:
+        return min(8 * size, max(1, BATCH_VALUES // inputs.shape[1]))
+    return 8 * size if inputs.device.type == "cuda" else size
+
+
+def batches(inputs: Inputs) -> Iterator[Tensor]:
+    size = batch_size(inputs)
     return (inputs[start : start + size] for start in range(0, len(inputs), size))

@@ -1,5 +1,7 @@
 """One architecture on one device, through which any number of weight sets pass."""
 
+import copy
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -9,16 +11,24 @@ from threading import RLock
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parameter import is_lazy
 
 from fedlabelnoise.arrays import Array, Floats, Weights, size_in_bytes
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError, describe
+from fedlabelnoise.models import trials
 from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
+from fedlabelnoise.models.calling import Calling
 from fedlabelnoise.models.choice import builder, is_timm
-from fedlabelnoise.models.inputs import Inputs, batches
+from fedlabelnoise.models.inputs import Inputs, batch_size, batches
+from fedlabelnoise.models.own import as_builder
 from fedlabelnoise.models.pair import Pair, first_of
 from fedlabelnoise.models.probing import saved_bytes, stacking_layout
 from fedlabelnoise.models.stacking import Stack
+from fedlabelnoise.models.weights import load_into as load_into
+from fedlabelnoise.models.weights import weights_of as weights_of
+from fedlabelnoise.user_code import is_function
 
 _GLOBAL_GENERATOR = RLock()
 """Torch has one generator for all threads."""
@@ -60,18 +70,6 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
         yield
 
 
-def weights_of(module: nn.Module) -> Weights:
-    """Copy a module's parameters and buffers to C-ordered arrays in main memory."""
-    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
-
-
-def load_into(module: nn.Module, weights: Weights) -> nn.Module:
-    """Overwrite a module's parameters and buffers."""
-    writable = {name: np.require(array, requirements="W") for name, array in weights.items()}
-    module.load_state_dict({name: torch.from_numpy(array) for name, array in writable.items()})
-    return module
-
-
 class Network:
     """Builds, initialises and applies an architecture.
 
@@ -91,12 +89,19 @@ class Network:
         self.name, self.shape, self.classes, self.paired = name, shape, classes, paired
         self._weights_dir = weights_dir
         self.device = torch.device(device)
+        self.calling, self._must_copy = Calling(classes), False
+        if is_function(name):
+            self._get_to_know()
         self._viewer = self._place(self._build(np.random.default_rng(0))).eval()
         self._learner: nn.Module | None = None
         self._stack: Stack | None = None
         self.template = weights_of(self._viewer)
         """Weights of the right names, shapes and types, to check received ones against."""
-        self.buffers = frozenset(name for name, _ in self._viewer.named_buffers())
+        state = self._viewer.state_dict(keep_vars=True)
+        self.buffers = frozenset(name for name in self.template if not state[name].requires_grad)
+        """The weights that no gradient moves: buffers, and frozen parameters."""
+        self.trainable = [name for name, p in self._viewer.named_parameters() if p.requires_grad]
+        """The others. A tied parameter is listed under its first name only."""
 
     def initial(self, rng: np.random.Generator) -> Weights:
         """Draw fresh weights, the same on every device. A timm network's are pretrained."""
@@ -118,6 +123,41 @@ class Network:
             self._learner = self._place(self._build(np.random.default_rng(0)))
         return load_into(self._learner, weights).train()
 
+    def with_parameters(self, weights: Weights, changed: Weights) -> Weights:
+        """Replace some of `trainable`. Whatever is tied to them follows."""
+        module = load_into(self._viewer, weights)
+        for name, array in changed.items():
+            parameter = module.get_parameter(name).detach()
+            target = torch.view_as_real(parameter) if parameter.is_complex() else parameter
+            target.copy_(torch.from_numpy(array))
+        return weights_of(module)
+
+    def check(self, samples: Array | None = None) -> None:
+        """Refuse a network that cannot train on these samples, or cannot judge them."""
+        if samples is None or len(samples) < 2:
+            inputs = trials.made_up(3, self.shape, self.calling)
+        else:
+            inputs = torch.tensor(samples)
+        with self._refusing(inputs), seeded(np.random.default_rng(0), torch.device("cpu")):
+            module = self._sized(self._new())
+            trials.check_training(module, self.calling, inputs)
+            with torch.no_grad():
+                trials.checked_logits(module.eval(), self.calling, inputs)
+            self.outputs(self.template, inputs.to(self.device))
+
+    def is_smooth_in(self, samples: Array) -> bool:
+        """Say whether it reads its inputs as quantities, and not as ids."""
+        inputs = torch.tensor(samples, device=self.device, requires_grad=True)
+        with torch.enable_grad():
+            total = self.calling(self._viewer, inputs.clone()).sum()
+        if not total.requires_grad:
+            return False
+        return torch.autograd.grad(total, inputs, allow_unused=True)[0] is not None
+
+    @property
+    def takes_doubles(self) -> bool:
+        return self.calling.input_type == torch.float64
+
     def stack(self) -> Stack | None:
         """Lend the stack until the next call; None if this architecture cannot be stacked."""
         if self._stack is None and (layout := self.stacking_layout):
@@ -130,12 +170,12 @@ class Network:
         with seeded(rng, torch.device("cpu")):
             return None if self.paired else stacking_layout(module, self.shape)
 
-    def training_bytes(self, batch_size: int) -> int:
+    def training_bytes(self, samples: int) -> int:
         """Estimate one client's step: weights, gradients, momentum and a batch's activations."""
         module = self._build(rng := np.random.default_rng(0))
         with seeded(rng, torch.device("cpu")):
-            sample = saved_bytes(module, self.shape) * (1 + self.paired)
-        return 3 * size_in_bytes(self.template) + batch_size * sample
+            sample = saved_bytes(module, self.shape, self.calling) * (1 + self.paired)
+        return 3 * size_in_bytes(self.template) + samples * sample
 
     def probabilities(
         self, models: Sequence[Weights], inputs: Inputs, together: int
@@ -157,41 +197,89 @@ class Network:
 
         The features are the input of the linear layer that gives the logits, else the logits.
         """
-        module, features, logits = load_into(self._viewer, weights), [], []
-        heads = [m for m in module.modules() if getattr(m, "out_features", 0) == self.classes]
-        seen: list[Tensor] = []
+        module = load_into(self._viewer, weights)
+        with self._refusing() if is_function(self.name) else nullcontext():
+            if not self._uses_batch_statistics:
+                return self._outputs(module, batches(inputs))
+            # Files are often sorted by class, and a batch of one class would look like no class.
+            order = np.random.default_rng(0).permutation(len(inputs))
+            parts = np.array_split(order, math.ceil(len(order) / batch_size(inputs)))
+            mixed = self._outputs(module, (inputs[torch.from_numpy(rows)] for rows in parts))
+        back = order.argsort()
+        return Outputs(mixed.features[back], mixed.probs[back])
+
+    def _outputs(self, module: nn.Module, inputs: Iterator[Tensor]) -> Outputs:
+        layers = (m for m in module.modules() if not isinstance(m, torch.jit.ScriptModule))
+        heads = [m for m in layers if getattr(m, "out_features", 0) == self.classes]
+        seen, features, logits = list[Tensor](), list[Tensor](), list[Tensor]()
         with ExitStack() as hooks:
             for head in heads:
-                hooks.enter_context(head.register_forward_pre_hook(lambda _, a: seen.append(a[0])))
-            for batch in batches(inputs):
-                logits.append(module(batch))
-                features.append((seen[-1] if seen else logits[-1]).reshape(len(batch), -1))
+                hooks.enter_context(head.register_forward_pre_hook(lambda _, a: seen.extend(a[:1])))
+            for batch in inputs:
+                logits.append(self.calling(module, batch))
+                rows = max(len(batch), 2 - self.calling.takes_one)
+                by_sample = seen[-1] if seen and len(seen[-1]) == rows else logits[-1]
+                features.append(by_sample[: len(batch)].reshape(len(batch), -1).float())
                 seen.clear()
         probs = torch.cat(logits).softmax(dim=1)
         return Outputs(torch.cat(features).cpu().numpy(), probs.cpu().numpy())
 
+    @cached_property
+    def _uses_batch_statistics(self) -> bool:
+        norms = (m for m in self._viewer.modules() if isinstance(m, _BatchNorm))
+        return any(layer.running_mean is None for layer in norms)
+
+    def _get_to_know(self) -> None:
+        """Find out how the user's network is called, and whether its builder reuses layers."""
+        build = as_builder(builder(self.name))
+        with self._refusing(), seeded(np.random.default_rng(0), torch.device("cpu")):
+            module, other = build(self.shape, self.classes), build(self.shape, self.classes)
+            if not isinstance(module, nn.Module):
+                raise trials.MisfitError(f"must give a torch.nn.Module, not {type(module)}.")
+            # Such as a backbone that a notebook has loaded. It must not be trained in place.
+            self._must_copy = not {*map(id, module.parameters())}.isdisjoint(
+                map(id, other.parameters())
+            )
+            del other
+            module = (copy.deepcopy(module) if self._must_copy else module).cpu()
+            self.calling = trials.find_calling(module, self.shape, self.classes)
+
     def _build(self, rng: np.random.Generator, pretrained: bool = False) -> nn.Module:
-        """Build the network, and pass two samples through it, which also sizes lazy layers."""
-        build = builder(self.name, self._weights_dir, pretrained)
+        with self._refusing(), seeded(rng, torch.device("cpu")):
+            modules = [self._new(pretrained) for _ in range(1 + self.paired)]
+            first, *second = map(self._sized, modules)
+        return Pair(first, second[0], self.classes).eval() if self.paired else first
+
+    def _new(self, pretrained: bool = False) -> nn.Module:
+        build = as_builder(builder(self.name, self._weights_dir, pretrained))
+        module: nn.Module = build(self.shape, self.classes)
+        return (copy.deepcopy(module) if self._must_copy else module).cpu()
+
+    @torch.no_grad()
+    def _sized(self, module: nn.Module) -> nn.Module:
+        """Pass two samples through it, which gives lazy layers their size."""
+        inputs = trials.made_up(2, self.shape, self.calling)
+        trials.checked_logits(module.eval(), self.calling, inputs)
+        if any(map(is_lazy, module.parameters())):  # some layers are used only in training
+            self.calling(module.train(), inputs)
+        return module.eval()
+
+    @contextmanager
+    def _refusing(self, inputs: Tensor | None = None) -> Iterator[None]:
+        """Turn whatever a network raises into one refusal."""
         try:
-            with seeded(rng, torch.device("cpu")), torch.no_grad():
-                modules = [build(self.shape, self.classes) for _ in range(1 + self.paired)]
-                for module in modules:
-                    shape = tuple(module.eval()(torch.zeros(2, *self.shape)).shape)
+            yield
         except InputError:
             raise
+        except trials.MisfitError as misfit:
+            raise InputError(f"model={self.name} {misfit}") from None
         except Exception as error:
             size = "x".join(map(str, self.shape))
+            kind = "" if inputs is None else f" as {str(inputs.dtype).removeprefix('torch.')}"
             raise InputError(
-                f"model={self.name} cannot take inputs of {size}; model=mlp can. "
+                f"model={self.name} cannot take inputs of {size}{kind}; model=mlp can. "
                 f"({describe(error)})"
             ) from error
-        if shape != (2, self.classes):
-            raise InputError(
-                f"model={self.name} must give {self.classes} logits for each sample, but for 2 "
-                f"samples it gives the shape {shape}."
-            )
-        return Pair(*modules).eval() if self.paired else module
 
     def _place(self, module: nn.Module) -> nn.Module:
         """Move to the device, channels last: the layout that its convolutions are fastest in."""

@@ -4,18 +4,19 @@ import torch
 from torch import Tensor, nn
 
 from fedlabelnoise.arrays import Weights
+from fedlabelnoise.models.calling import logits_in
 
 
 class Pair(nn.Module):
     """In training it gives both networks' logits side by side; otherwise the first's alone."""
 
-    def __init__(self, first: nn.Module, second: nn.Module) -> None:
+    def __init__(self, first: nn.Module, second: nn.Module, classes: int) -> None:
         super().__init__()
-        self._first, self._second = first, second
+        self._first, self._second, self._classes = first, second, classes
 
     def forward(self, x: Tensor) -> Tensor:
-        logits: Tensor = self._first(x)
-        return torch.cat([logits, self._second(x)], dim=1) if self.training else logits
+        members = (self._first, self._second) if self.training else (self._first,)
+        return torch.cat([logits_in(each(x), len(x), self._classes) for each in members], dim=1)
 
 
 def first_of(weights: Weights) -> Weights:

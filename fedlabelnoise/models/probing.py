@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from fedlabelnoise.models.architectures import Shape
+from fedlabelnoise.models.calling import Calling
 from fedlabelnoise.models.stacking import Stack
+from fedlabelnoise.models.trials import made_up
 
 _SIZES = (5, 4)
 _TOLERANCE = 1e-3
@@ -54,7 +56,7 @@ def _agrees(module: nn.Module, shape: Shape, layout: torch.memory_format) -> boo
     return True
 
 
-def saved_bytes(module: nn.Module, shape: Shape) -> int:
+def saved_bytes(module: nn.Module, shape: Shape, calling: Calling) -> int:
     """Count what autograd keeps of one sample's way through `module`, beside the weights."""
 
     def saved(samples: int) -> int:
@@ -65,7 +67,7 @@ def saved_bytes(module: nn.Module, shape: Shape) -> int:
             return tensor.detach()
 
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda t: t):
-            module(torch.zeros(samples, *shape))
+            calling(module, made_up(samples, shape, calling))
         return sum(sizes.values())
 
-    return saved(2) - saved(1)
+    return saved(3) - saved(2)

@@ -49,11 +49,11 @@ def test_state_of_another_run_data_set_or_client_is_refused(store):
 def test_a_full_disk_leaves_the_last_state_whole(store, monkeypatch):
     store.save(0, 1, state(1), keep=())
 
-    def full(path, content):
+    def full(path, target):
         path.write_text("half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", full)
+    monkeypatch.setattr(Path, "replace", full)
     with pytest.raises(RunError, match="No space left"):
         store.save(0, 1, state(2), keep=())
     assert store.load(0, 1)["denoiser"]["count"] == 1

@@ -24,7 +24,8 @@ class Proximal:
         plain = CrossEntropy()(client, verdict)
 
         def criterion(batch: Batch) -> BatchLoss:
-            drift = sum((w - anchor[name]).square().sum() for name, w in batch.parameters.items())
+            trained = ((name, w) for name, w in batch.parameters.items() if w.requires_grad)
+            drift = sum((w - anchor[name]).square().sum() for name, w in trained)
             return BatchLoss(plain(batch).value + self.mu / 2 * drift)
 
         return criterion

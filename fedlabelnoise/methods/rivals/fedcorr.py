@@ -93,7 +93,8 @@ class Restrained:
         def criterion(batch: Batch) -> BatchLoss:
             loss = cross_entropy(batch.logits, batch.targets)
             if strength:
-                drift = [(w - anchor[name]).flatten() for name, w in batch.parameters.items()]
+                trained = ((name, w) for name, w in batch.parameters.items() if w.requires_grad)
+                drift = [(w - anchor[name]).flatten() for name, w in trained]
                 loss = loss + strength * torch.linalg.vector_norm(torch.cat(drift))
             return BatchLoss(loss)
 
