@@ -1,14 +1,22 @@
 """Set up a run on what a program passes as Python objects."""
 
 import shutil
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+from fedlabelnoise import lent_code
+from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.files import objects
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.outputs.folder import RunFolder, choose
 from fedlabelnoise.setup.settings import resolve
+
+_CODE_KEYS = ("model", "method", "partitioner")
 
 
 def prepare_with(
@@ -34,7 +42,41 @@ def prepare_with(
             saved = objects.save(test, folder.data / "test")
             if has_files:
                 keys["test-data"] = saved
-        return prepare(keys | {"out": folder.path})
+        experiment = prepare(keys | {"out": folder.path})
+        with code_for_hosts(experiment.config):  # a trial, while a refusal still tidies up
+            return experiment
     except BaseException:
         shutil.rmtree(made, ignore_errors=True)
         raise
+
+
+@contextmanager
+def as_file(data: Any, folder: RunFolder, keys: Mapping[str, Any]) -> Iterator[Path]:
+    """Give `predict` a path. Objects are saved for a while, under the run's column names."""
+    if isinstance(data, str | PathLike):
+        yield Path(data)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield objects.save(data, Path(scratch, "data"))
+
+
+@contextmanager
+def naming_code(settings: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Give the settings with a name in place of each function, class or network."""
+    with ExitStack() as stack:
+        given = [key for key in _CODE_KEYS if callable(settings.get(key))]
+        names = {key: stack.enter_context(lent_code.lend(settings[key])) for key in given}
+        yield {**settings, **names}
+
+
+@contextmanager
+def code_for_hosts(config: RunConfig) -> Iterator[None]:
+    """Let Flower's processes find the code that `naming_code` has named."""
+    with ExitStack() as stack:
+        for key in _CODE_KEYS if config.engine != "inline" else ():
+            if not lent_code.is_lent(name := config.as_keys()[key]):
+                continue
+            if config.ray_address:
+                raise InputError(f'On a cluster, name {key} as "file.py:function".')
+            stack.enter_context(lent_code.for_child_processes(key, name))
+        yield
