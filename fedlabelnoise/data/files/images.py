@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps, ImageSequence
+from PIL.TiffImagePlugin import TiffImageFile
 
 from fedlabelnoise.arrays import Array, Ints, digest
 from fedlabelnoise.data.cache import Cache
+from fedlabelnoise.data.files import deep_colour
 from fedlabelnoise.data.schema import Images
 from fedlabelnoise.errors import InputError, describe
 
@@ -24,19 +26,40 @@ SUFFIXES |= {".pgm", ".ppm", ".jp2"}
 _FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000"]
 _DECODERS = 2
 _CHANNELS = (1, 3, 4)
+_SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101
 
 
 def open_image(path: Path) -> Image.Image:
     """Read an image upright, as RGB. Transparency is white; deeper pixels span their range."""
     with Image.open(path, formats=_FORMATS) as file:
+        if (pages := _pages(file)) > 1:
+            raise InputError(f"it has {pages:,} pages. Save each page as an image of its own.")
+        is_deep_colour = deep_colour.is_in(file)
         image = ImageOps.exif_transpose(file)
-    if image.mode.startswith(("I", "F")):
-        pixels = np.nan_to_num(np.asarray(image, np.float32))
-        pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-        image = Image.fromarray(np.rint(255 * pixels).astype(np.uint8))
+    if is_deep_colour:
+        colours, alpha = deep_colour.read(path, _FORMATS), image.convert("RGBA").getchannel("A")
+        image = Image.merge("RGBA", [*_stretched(colours).split(), alpha])
+    elif image.mode.startswith(("I", "F")):
+        image = _stretched(np.asarray(image))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _stretched(values: Array) -> Image.Image:
+    """All channels share one range, so that hues stay."""
+    pixels = np.nan_to_num(values.astype(np.float32))
+    pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+    return Image.fromarray(np.rint(255 * pixels).astype(np.uint8))
+
+
+def _pages(file: ImageFile.ImageFile) -> int:
+    """Count a TIFF's pages, without the thumbnails and masks that it marks as such."""
+    if not isinstance(file, TiffImageFile) or not file.is_animated:
+        return 1
+    kinds = [page.getexif().get(_SUBFILE_TYPE, 0) for page in ImageSequence.Iterator(file)]
+    file.seek(0)
+    return sum(not kind & _THUMBNAIL_OR_MASK for kind in kinds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +164,11 @@ class ImageArray(Pictures):
         size, planes = (form.width, form.height), x.reshape(-1, *x.shape[2:])
         resized = [Image.fromarray(p).resize(size, Image.Resampling.BILINEAR) for p in planes]
         return np.stack(list(map(np.asarray, resized))).reshape(len(x), *form.shape)
+
+    def picture(self, row: int) -> Image.Image:
+        """Give the image at its own size."""
+        form = replace(self.form, height=self.x.shape[2], width=self.x.shape[3])
+        return Pictures.picture(replace(self, form=form), row)
 
     def propose(self) -> Images:
         low, high = float(self.x.min()), float(self.x.max())
