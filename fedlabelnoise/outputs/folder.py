@@ -12,8 +12,9 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from fedlabelnoise.config.keys import RunConfig
-from fedlabelnoise.errors import InputError, RunError, check_format
+from fedlabelnoise.config.key_files import read_yaml
+from fedlabelnoise.config.keys import KEYS, Is, RunConfig, keys_that
+from fedlabelnoise.errors import InputError, RunError, check_format, describe
 from fedlabelnoise.files import file_name, write_atomically
 
 Line = dict[str, Any]
@@ -156,7 +157,19 @@ class RunFolder:
             raise self._unusable(error) from None
 
     def replace_config(self, config: RunConfig) -> None:
-        write_atomically(self.config, _as_yaml(config))
+        write_atomically(self.config, _as_yaml(config), durable=True)
+
+    def read_config(self) -> dict[str, Any]:
+        """A run writes every key. One that is lost must not fall back to its default."""
+        advice = "Restore it from a copy."
+        try:
+            keys = read_yaml(self.config)
+        except InputError as error:
+            raise damaged(self.config, str(error), advice) from None
+        added = keys_that(Is.ADDED)
+        if lost := [key for key in KEYS if key not in keys and key not in added]:
+            raise damaged(self.config, f"it lacks {lost[0]}", advice)
+        return keys
 
     def lock(self, role: str = "run") -> AbstractContextManager[object]:
         """Keep other processes out of `role`, until the `with` block ends or this process does."""
@@ -178,18 +191,32 @@ class RunFolder:
 
     def read_rounds(self) -> Iterator[Line]:
         with self.rounds.open("rb") as file:
-            yield from map(json.loads, file)
+            for number, line in enumerate(file, 1):
+                try:
+                    yield json.loads(line)
+                except ValueError:
+                    raise damaged(self.rounds, f"line {number} is not whole") from None
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         write_atomically(self.summary, json.dumps(summary, indent=2, allow_nan=False).encode())
 
     def read_summary(self) -> dict[str, Any]:
-        summary: dict[str, Any] = json.loads(self.summary.read_bytes())
-        check_format(summary["format"], FORMAT, self.summary)
+        try:
+            summary: dict[str, Any] = json.loads(self.summary.read_bytes())
+            found = int(summary["format"])
+        except (ValueError, LookupError, TypeError) as error:
+            advice = "Delete it, and `fedlabelnoise resume` writes it again."
+            raise damaged(self.summary, describe(error), advice) from None
+        check_format(found, FORMAT, self.summary)
         return summary
 
     def _unusable(self, error: OSError) -> InputError:
         return InputError(f"Cannot use {self.path} as the run folder: {error.strerror}.")
+
+
+def damaged(path: Path, cause: str, advice: str = "") -> InputError:
+    """Build the refusal of a run's own file that is no longer as it was written."""
+    return InputError(f"{path} is damaged: {cause.rstrip('.')}. {advice}".strip())
 
 
 def stored_keys(config: RunConfig) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def write(path: Path, snapshot: Snapshot) -> None:
         return {_ARRAY: name}
 
     text = json.dumps({"format": FORMAT, **snapshot}, default=set_aside)
-    write_atomically(path, save(tensors, {_KEY: text}))
+    write_atomically(path, save(tensors, {_KEY: text}), durable=True)
 
 
 def read(path: Path) -> Snapshot:
