@@ -18,10 +18,11 @@ def consensus(
     server_momentum: Annotated[float, Field(ge=0, lt=1)] = 0.7,
 ) -> Recipe:
     """Repairs labels from neighbours, the shared model and each client's own noise matrix."""
+    share = config.fraction if config.topology == "star" else 1.0  # every peer trains each round
     return Recipe(
         denoiser=Consensus(
             balanced=balance,
-            passes=config.fraction * config.local_epochs,
+            passes=share * config.local_epochs,
             warmup=config.warmup_rounds,
         ),
         loss=LogitAdjusted(UNSEEN) if balance else CrossEntropy(),

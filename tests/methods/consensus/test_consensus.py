@@ -15,6 +15,7 @@ from fedlabelnoise.methods.consensus.denoiser import (
     log_chance,
     surest,
 )
+from tests.support import products
 
 
 def clusters(true, labels, classes, **more):
@@ -103,3 +104,9 @@ def test_the_estimate_of_a_clients_noise_by_pencil():
     estimate = NoiseEstimate.of(posterior, np.array([0, 0, 2, 0]))
     assert estimate.rate == pytest.approx((0.9 + 0.8 + 0.5) / 4)
     assert estimate.confusions == ((1, 0, 1.7),)
+
+
+@pytest.mark.long
+def test_fraction_does_not_apply_under_gossip(run):
+    whole, part = (run(topology="ring", local_epochs=4, rounds=4, train_samples=200, fraction=f) for f in (1, 0.1))
+    assert products(part.folder) == products(whole.folder)
