@@ -36,7 +36,7 @@ if TYPE_CHECKING:
         voters_needed,
     )
     from fedlabelnoise.methods.consensus.standalone import denoise
-    from fedlabelnoise.outputs.prediction import Predictions
+    from fedlabelnoise.outputs.predictions import Predictions
     from fedlabelnoise.outputs.results import RunResult
     from fedlabelnoise.protocol import ArraySpec, Instruction, Update
     from fedlabelnoise.strategies.merges import PeerModel
@@ -115,7 +115,7 @@ _NAMES_BY_MODULE = {
         "voters_needed",
     ],
     "methods.consensus.standalone": ["denoise"],
-    "outputs.prediction": ["Predictions"],
+    "outputs.predictions": ["Predictions"],
     "outputs.results": ["RunResult"],
     "protocol": ["ArraySpec", "Instruction", "Update"],
     "strategies.merges": ["PeerModel"],

@@ -14,7 +14,7 @@ from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.outputs import prediction
 from fedlabelnoise.outputs.folder import RunFolder
-from fedlabelnoise.outputs.prediction import Predictions
+from fedlabelnoise.outputs.predictions import Predictions
 from fedlabelnoise.outputs.progress import progress_bar
 from fedlabelnoise.outputs.results import RunResult
 from fedlabelnoise.setup import auditing
@@ -79,17 +79,20 @@ def resume(folder: str | PathLike[str], /, *, progress: bool = True, **keys: Any
     return run(progress=progress, **keys | {"resume": True, "out": folder})
 
 
-def predict(folder: str | PathLike[str], data: Any, /, **keys: Any) -> Predictions:
+def predict(
+    folder: str | PathLike[str], data: Any, /, *, check_labels: bool = False, **keys: Any
+) -> Predictions:
     """Apply the model of the finished run in `folder`, with the preprocessing of its training.
 
     `data` is a path or an object, in any form that `run` takes, and needs no labels. `keys`
     may name its columns, and set `decimal`, `weights_dir`, `cache_dir`, `device` and `model`.
+    With `check_labels` it does need labels, and scores them as an audit does.
     """
     if isinstance(data, str | PathLike):
-        return prediction.predict(RunFolder(Path(folder)), Path(data), keys)
+        return prediction.predict(RunFolder(Path(folder)), Path(data), keys, check_labels)
     with tempfile.TemporaryDirectory() as scratch:
         source = objects.save(data, Path(scratch, "data"))
-        return prediction.predict(RunFolder(Path(folder)), source, keys)
+        return prediction.predict(RunFolder(Path(folder)), source, keys, check_labels)
 
 
 def _execute(experiment: Experiment, progress: bool) -> RunResult:

@@ -108,5 +108,8 @@ def test_the_estimate_of_a_clients_noise_by_pencil():
 
 @pytest.mark.long
 def test_fraction_does_not_apply_under_gossip(run):
-    whole, part = (run(topology="ring", local_epochs=4, rounds=4, train_samples=200, fraction=f) for f in (1, 0.1))
+    whole, part = (
+        run(topology="ring", local_epochs=4, rounds=4, train_samples=200, fraction=f)
+        for f in (1, 0.1)
+    )
     assert products(part.folder) == products(whole.folder)
