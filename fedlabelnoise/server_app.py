@@ -13,6 +13,7 @@ from fedlabelnoise.engines.cohort_size import choose_trainer
 from fedlabelnoise.engines.flower import records
 from fedlabelnoise.engines.flower.deployed import ToSites
 from fedlabelnoise.engines.flower.exchange import START_SECONDS, exchange, wait_for_nodes
+from fedlabelnoise.engines.flower.reply_collector import ReplyCollector
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
 from fedlabelnoise.engines.machine import choose_threads, keep_freed_memory, using_threads
 from fedlabelnoise.errors import InputError
@@ -47,7 +48,7 @@ def _deploy(grid: Grid, experiment: Experiment) -> Run:
     """Sites have no Ray, so under gossip the mailboxes are here, and Flower relays the models."""
     mailbox = Mailbox() if experiment.topology else None
     with Run(experiment, mailbox, partial(_show, experiment)) as run:
-        run.drive(ToSites(run, grid))
+        run.drive(ToSites(run, ReplyCollector(grid, experiment.config)))
     return run
 
 

@@ -18,6 +18,7 @@ from fedlabelnoise.data.cache import file_digest
 from fedlabelnoise.data.spelling import shown
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.experiment import privacy_checks
 from fedlabelnoise.experiment.federation import Federation
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.models.network import Network
@@ -58,6 +59,7 @@ class Experiment:
         name = recipe.architecture or (config.head if is_encoded else config.model)
         network = Network(name, task.shape, task.classes, "cpu", config.weights_dir, recipe.paired)
         rule = assembly.rule_for(config, recipe, network)
+        privacy_checks.check(config, recipe, rule)
         topology = assembly.topology_for(config, recipe)
         return cls(config, recipe, rule, topology, federation, network)
 
@@ -121,6 +123,7 @@ class Experiment:
         """Say what may surprise the user about these settings and data."""
         config, federation = self.config, self.federation
         found = [*federation.dataset.notes, *(self.topology.warnings() if self.topology else ())]
+        found += privacy_checks.warnings(config, self.task)
         unchanged = (federation.split.given == federation.dataset.train.y).all()
         if config.noise_rate and config.noise != "none" and unchanged:
             found.append(f"noise={config.noise} changed no label with these settings.")

@@ -1,9 +1,11 @@
 """A deployed site: a host with one client, which decides what leaves the device."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,96 +16,173 @@ from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.errors import FedLabelNoiseError, InputError, describe
 from fedlabelnoise.evaluation.scores import Scores
+from fedlabelnoise.experiment import row_privacy
 from fedlabelnoise.experiment.experiment import Experiment, check_accountant
 from fedlabelnoise.experiment.federation import Federation, load_dataset
 from fedlabelnoise.files import write_atomically
-from fedlabelnoise.hosts.consent import RefusalError, check_consent
+from fedlabelnoise.hosts import partners
+from fedlabelnoise.hosts.consent import RefusalError, check_budget, check_consent, module_form
 from fedlabelnoise.hosts.host import Host
 from fedlabelnoise.hosts.reply import Reply
 from fedlabelnoise.hosts.sent_log import SentLog
-from fedlabelnoise.hosts.site_outlet import SiteOutlet, release
+from fedlabelnoise.hosts.single_release import NOISE, SingleRelease, past_multipliers
+from fedlabelnoise.hosts.site_data import Loaded
+from fedlabelnoise.hosts.site_outlet import LOST_STATE, Outgoing, SiteOutlet, release, shareable
 from fedlabelnoise.hosts.site_settings import SiteSettings
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.outputs.ending import write_site_ending
 from fedlabelnoise.outputs.folder import FORMAT, RunFolder
 from fedlabelnoise.outputs.summary import accuracy_figures, detection_figures, noise_figures
 from fedlabelnoise.protocol import Plan
-from fedlabelnoise.user_code import source_file
+from fedlabelnoise.secure_aggregation.fixed_point import TooLargeError
+from fedlabelnoise.strategies import registry
 
 logger = logging.getLogger(__name__)
+
+_DEPLOYED = {"dataset": "files", "noise": "none", "noise-rate": 0.0}
 
 
 def local_config(config: RunConfig, settings: SiteSettings) -> RunConfig:
     """Lay the site's keys over the run's. No path that the server sends is used as it is."""
-    keys = config.as_keys() | dict.fromkeys(keys_that(Is.LOCAL)) | dict(settings.keys)
+    unset = dict.fromkeys([*keys_that(Is.LOCAL), *keys_that(Is.SIMULATED)])
+    keys = config.as_keys() | unset | _DEPLOYED | dict(settings.keys)
     if config.topology != "star":
         keys["topology"] = "complete"  # the plans name a site's neighbours
-    if file := source_file(config.model):
-        keys["model"] = f"{file.stem}:{config.model.rpartition(':')[2]}"
+    keys["model"] = module_form(config.model)
     if is_file(config.p_model):
         keys["p-model"] = str(Path(keys["weights-dir"] or "", Path(config.p_model).name))
+    keys["options"] = _own_options(config)
     local = parse(keys)
     return local.with_keys({"device": choose_device(local.device, torch.cuda.is_available())})
 
 
+def _own_options(config: RunConfig) -> str:
+    """Drop other methods' options, as looking those up would load every installed plug-in."""
+    method = registry.canonical(config.method)
+    if method not in registry.BUILT_IN:
+        return config.options
+    known = registry.options_of(registry.find(method))
+    items = config.options.split(",")
+    return ",".join(item for item in items if registry.canonical(item.partition("=")[0]) in known)
+
+
+@dataclass(frozen=True)
+class AtWork:
+    """What a site sets up for a run."""
+
+    experiment: Experiment
+    folder: RunFolder
+    store: Store
+    host: Host
+
+
 @dataclass(frozen=True)
 class Site:
+    """It serves one message. What is `loaded` may outlast it."""
+
     settings: SiteSettings
     run_id: str
     config: RunConfig
     """As the server sent it."""
-    schema: Schema
+    schema: Schema | None
+    """None while the sites agree on one."""
+    client: int
+    loaded: Loaded[Any] = field(default_factory=Loaded)
 
     @property
     def sent(self) -> SentLog:
         return SentLog(self.settings.out / "sent.jsonl")
 
-    def serve(self, plan: Plan) -> Reply:
-        """Answer a plan with what may leave the site."""
-        return release(self._attempt(plan), plan, self.config, self.run_id, self.sent)
+    def answer(self, round: int, work: Callable[[], Outgoing]) -> Reply:
+        """Do some work for the server, and give what may leave the site."""
+        return release(self._attempt(round, work), self.config, self.run_id, round, self.sent)
 
-    def _attempt(self, plan: Plan) -> Reply:
-        """Whatever goes wrong, the details stay in the site's own log."""
-        client = plan.instructions[0].client
-        try:
-            return self._serve(plan, client)
-        except RefusalError as error:
-            logger.warning("Round %d: the server is told that %s.", plan.round, error)
-            cause = str(error)
-        except DivergedError as error:
-            logger.error("Round %d: %s", plan.round, error)
-            cause = "its training diverged; try a lower lr"
-        except FedLabelNoiseError as error:
-            logger.error("Round %d: %s", plan.round, error)
-            fault = "its data or settings were refused" if isinstance(error, InputError) else None
-            cause = f"{fault or 'its step failed'}; its own log says why"
-        except Exception as error:
-            logger.exception("Round %d: %s", plan.round, describe(error))
-            cause = "its step failed; its own log says why"
-        return Reply.failure(client, cause)
-
-    def _serve(self, plan: Plan, client: int) -> Reply:
+    def serve(self, plan: Plan) -> tuple[Outgoing, Experiment]:
+        """Carry out a plan, if the site consents. The reply is cut down, but not yet masked."""
         (instruction,) = plan.instructions
         releases = self.sent.releases(self.run_id) + instruction.train
         config = local_config(self.config, self.settings)
         check_accountant(config)
         check_consent(config, self.settings, releases)
-        federation = Federation.deployed(config, load_dataset(config, self.schema), client)
-        folder = self._folder(config, federation)
-        experiment = Experiment.of(config.with_keys({"out": str(folder.path)}), federation)
-        store, notes = Store(folder.state, self.run_id, federation.fingerprint), []
-        if instruction.state_round and not store.has(client, instruction.state_round):
+        work = self._at_work(config)
+        sends = work.experiment.recipe.phase(instruction.phase).sends
+        if config.dp_epsilon and sends:
+            return self._release_once(plan, work), work.experiment
+        details = self._pay() if config.dp_noise and instruction.train else {}
+        reply = self._step(plan, work, releases)
+        reply = replace(reply, scores=replace(reply.scores, releases=releases))
+        details["trained"] = bool(reply.update.models and reply.update.kept)
+        return Outgoing(shareable(reply, config), details=details), work.experiment
+
+    def _attempt(self, round: int, work: Callable[[], Outgoing]) -> Outgoing:
+        """Whatever goes wrong, the details stay in the site's own log."""
+        try:
+            return work()
+        except (RefusalError, TooLargeError) as error:
+            logger.error("Round %d: the server is told that %s.", round, error)
+            cause = str(error)
+        except DivergedError as error:
+            logger.error("Round %d: %s", round, error)
+            cause = "its training diverged; try a lower lr"
+        except FedLabelNoiseError as error:
+            logger.error("Round %d: %s", round, error)
+            fault = "its data or settings were refused" if isinstance(error, InputError) else None
+            cause = f"{fault or 'its step failed'}; its own log says why"
+        except Exception as error:
+            logger.exception("Round %d: %s", round, describe(error))
+            cause = "its step failed; its own log says why"
+        return Outgoing(Reply.failure(self.client, cause))
+
+    def _release_once(self, plan: Plan, work: AtWork) -> Outgoing:
+        """Fresh noise on the same sums would let the server average it away."""
+        single = SingleRelease(self.sent, self.run_id)
+        if single.multiplier is not None:
+            logger.info("Round %d: this run's one release is sent again.", plan.round)
+            return Outgoing(single.repeat(self.client, work.store.has(self.client, plan.round)))
+        details = self._pay()
+        reply = shareable(self._step(plan, work, 0), self.config)
+        single.keep(reply.update)
+        return Outgoing(reply, details=details)
+
+    def _pay(self) -> dict[str, Any]:
+        """Check that the budget covers one more release, and give what the log needs of it."""
+        multiplier = row_privacy.noise_multiplier(self.config)
+        assert multiplier is not None
+        check_budget(self.settings, [*past_multipliers(self.sent), multiplier])
+        return {NOISE: multiplier}
+
+    def _step(self, plan: Plan, work: AtWork, releases: int) -> Reply:
+        (instruction,) = plan.instructions
+        notes = []
+        if instruction.state_round and not work.store.has(self.client, instruction.state_round):
             plan = replace(plan, instructions=(replace(instruction, state_round=0),))
-            notes.append("it has lost its state, and starts afresh")
-        outlet = SiteOutlet(folder, is_peer=experiment.topology is not None)
-        (reply,) = Host(experiment, self.run_id, None, outlet).serve(plan)
-        for note in reply.scores.notes:
+            notes.append(LOST_STATE)
+        (reply,) = work.host.serve(plan)
+        for note in (*reply.scores.notes, *reply.update.notes):
             logger.warning("%s", note)
         if plan.closing:
-            self._summarise(folder, experiment, reply.scores, plan.round - 1, releases)
+            self._summarise(work, reply.scores, plan.round - 1, releases)
         else:
-            logger.info("Round %d of %d is done.", plan.round, config.rounds)
+            logger.info("Round %d of %d is done.", plan.round, self.config.rounds)
         return reply.updated(notes=(*reply.update.notes, *notes))
+
+    def _at_work(self, config: RunConfig) -> AtWork:
+        """Set up anew only if the run, the data or the run's folder is not as it was."""
+        context = self.run_id, self.schema, self.client
+        work: AtWork = self.loaded.get(config, context, lambda: self._set_up(config))
+        if work.folder.config.exists():
+            return work
+        self.loaded.forget()
+        return self._set_up(config)
+
+    def _set_up(self, config: RunConfig) -> AtWork:
+        federation = Federation.deployed(config, load_dataset(config, self.schema), self.client)
+        folder = self._folder(config, federation)
+        experiment = Experiment.of(config.with_keys({"out": str(folder.path)}), federation)
+        store = Store(folder.state, self.run_id, federation.fingerprint)
+        outlet = SiteOutlet(folder, is_peer=experiment.topology is not None)
+        return AtWork(experiment, folder, store, Host(experiment, self.run_id, None, outlet))
 
     def _folder(self, config: RunConfig, federation: Federation) -> RunFolder:
         """Find or make this run's folder. The site's data may not change within a run."""
@@ -123,16 +202,29 @@ class Site:
             )
         return folder
 
-    def _summarise(
-        self, folder: RunFolder, experiment: Experiment, scores: Scores, rounds: int, releases: int
-    ) -> None:
+    def _summarise(self, work: AtWork, scores: Scores, rounds: int, releases: int) -> None:
         """Write the site's own `summary.json`, with the figures by class that it never sends."""
-        names, privacy = experiment.task.class_names, experiment.privacy
+        experiment, names = work.experiment, work.experiment.task.class_names
         summary = {"format": FORMAT, "method": self.config.method, "rounds": rounds}
         summary |= accuracy_figures(scores.after_merge, names)
         summary |= detection_figures([scores.detection] if scores.detection else [], names)
         summary |= noise_figures(scores.noise, names)
-        summary |= {"epsilon": privacy and privacy.epsilon(releases)}
-        summary |= {"warnings": [*experiment.federation.dataset.notes, *scores.notes]}
-        folder.write_summary(summary)
-        logger.info("The run is finished. The model and the label list are in %s", folder.path)
+        summary |= self._privacy_figures(experiment, releases)
+        exposed = partners.warnings(self.sent, self.run_id)
+        summary |= {"warnings": [*experiment.federation.dataset.notes, *scores.notes, *exposed]}
+        write_site_ending(experiment, work.folder, self.client, summary)
+        logger.info("The run is finished. The model and the label list are in %s", work.folder.path)
+
+    def _privacy_figures(self, experiment: Experiment, releases: int) -> dict[str, Any]:
+        """Give what this run has cost, and what all runs so far have cost each row."""
+        config = self.config
+        if privacy := experiment.privacy:
+            epsilon = privacy.epsilon(releases)
+        elif config.dp_epsilon:
+            multiplier = SingleRelease(self.sent, self.run_id).multiplier
+            epsilon = row_privacy.epsilon([multiplier] if multiplier else [], config.dp_delta)
+            epsilon = round(epsilon, 9)
+        else:
+            return {"epsilon": None}
+        spent = round(row_privacy.epsilon(past_multipliers(self.sent)), 9)
+        return {"epsilon": epsilon, "delta": config.dp_delta, "row_epsilon_spent": spent}

@@ -11,14 +11,27 @@ from fedlabelnoise.config.keys import Is, keys_that
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.errors import InputError, unknown
 
-POLICY_KEYS = ("allow-methods", "refuse-methods", "min-dp-noise", "max-epsilon")
+POLICY_KEYS = (
+    "allow-methods",
+    "refuse-methods",
+    "allow-code",
+    "require-secure-aggregation",
+    "allow-plain-sums",
+    "share-statistics",
+    "min-dp-noise",
+    "max-epsilon",
+    "row-epsilon-budget",
+)
+PATH_KEYS = ("site-key", "partner-keys")
+"""Those that say where the keys of secure aggregation lie."""
 FLOWER_KEYS = ("partition-id", "num-partitions")
 
 
 def spell_site_key(key: object) -> str:
     spelled = str(key).strip().lower().replace("_", "-")
-    if spelled not in (*keys_that(Is.SITES_OWN), *POLICY_KEYS, *FLOWER_KEYS):
-        raise unknown("site key", key, (*keys_that(Is.SITES_OWN), *POLICY_KEYS))
+    known = (*keys_that(Is.SITES_OWN), *POLICY_KEYS, *PATH_KEYS)
+    if spelled not in (*known, *FLOWER_KEYS):
+        raise unknown("site key", key, known)
     return spelled
 
 
@@ -28,8 +41,19 @@ class SiteSettings:
     """Those of the run's keys that this site sets for itself."""
     allow_methods: tuple[str, ...]
     refuse_methods: tuple[str, ...]
+    allow_code: tuple[str, ...]
+    """The plug-ins and the `module:function` models that a server may name, or `any`."""
+    require_secure_aggregation: bool
+    allow_plain_sums: bool
+    share_statistics: bool
+    """Whether it helps to agree on a schema."""
     min_dp_noise: float | None
     max_epsilon: float | None
+    row_epsilon_budget: float | None
+    site_key: Path | None
+    """Its long-term private key."""
+    partner_keys: Path | None
+    """A folder with the other sites' public keys. If it is unset, they are taken at first sight."""
 
     @classmethod
     def of(cls, node_config: Mapping[str, Any]) -> "SiteSettings":
@@ -44,8 +68,15 @@ class SiteSettings:
             keys,
             allow_methods=_methods(given.get("allow-methods", "")),
             refuse_methods=_methods(given.get("refuse-methods", "")),
-            min_dp_noise=_number("min-dp-noise", given.get("min-dp-noise")),
-            max_epsilon=_number("max-epsilon", given.get("max-epsilon")),
+            allow_code=_words(given.get("allow-code", "")),
+            require_secure_aggregation=_switch("require-secure-aggregation", given),
+            allow_plain_sums=_switch("allow-plain-sums", given),
+            share_statistics=_switch("share-statistics", given),
+            min_dp_noise=_number("min-dp-noise", given),
+            max_epsilon=_number("max-epsilon", given),
+            row_epsilon_budget=_number("row-epsilon-budget", given),
+            site_key=_path("site-key", given),
+            partner_keys=_path("partner-keys", given),
         )
 
     @property
@@ -63,12 +94,28 @@ class SiteSettings:
         return int(self.keys.get("threads") or cpu_count())
 
 
+def _words(text: object) -> tuple[str, ...]:
+    return tuple(str(text).replace(",", " ").replace(";", " ").split())
+
+
 def _methods(text: object) -> tuple[str, ...]:
-    return tuple(str(text).lower().replace("_", "-").replace(",", " ").replace(";", " ").split())
+    return _words(str(text).lower().replace("_", "-"))
 
 
-def _number(key: str, value: object) -> float | None:
+def _number(key: str, given: Mapping[str, Any]) -> float | None:
+    value = given.get(key)
     try:
         return None if value is None else TypeAdapter(NonNegativeFloat).validate_python(value)
     except ValidationError:
         raise InputError(f"{key}={value} is refused: it should be a number from 0 up.") from None
+
+
+def _switch(key: str, given: Mapping[str, Any]) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(given.get(key, False))
+    except ValidationError:
+        raise InputError(f"{key}={given[key]} is refused: it should be true or false.") from None
+
+
+def _path(key: str, given: Mapping[str, Any]) -> Path | None:
+    return Path(given[key]) if key in given else None

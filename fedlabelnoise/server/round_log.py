@@ -17,6 +17,14 @@ from fedlabelnoise.outputs.summary import Ending
 from fedlabelnoise.protocol import TRAIN, Plan
 from fedlabelnoise.strategies.coordinator import RoundOutcome
 
+ALL_SITES = "all sites"
+"""Under secure aggregation, whose the scores are. No site can have this name."""
+
+_NO_TOTALS = (
+    "The closing counts stayed at the sites, as too few or other sites than before were there to "
+    "add them up. Each site's own summary.json has its figures."
+)
+
 
 class RoundLog:
     """Holds each round's line back until its accuracy is known.
@@ -36,6 +44,11 @@ class RoundLog:
         self._written = self._failures = 0
         self._names = experiment.federation.names
         self._releases: Counter[str] = Counter()
+        config = experiment.config
+        self._private = bool(config.dp_noise or (config.dp_epsilon and config.sites))
+        """Whether clients withhold their counts."""
+        self._masked = bool(config.secure_aggregation and config.sites)
+        """Whether one update holds the counts of all."""
 
     def snapshot(self) -> Snapshot:
         return {
@@ -62,7 +75,7 @@ class RoundLog:
 
     def add(self, plan: Plan, outcome: RoundOutcome, scores: Mapping[int, Scores]) -> None:
         """Start a round's line."""
-        names, private = self._names, self._experiment.privacy is not None
+        names, private = self._names, self._private
         training = {each.client for each in plan.instructions if each.train}
         trained = outcome.contributed
         phases = sorted({each.phase for each in plan.instructions})
@@ -74,7 +87,9 @@ class RoundLog:
             "clients": len(trained),
             "kept": None if private else sum(update.kept for update in trained),
             "loss": fmean(*zip(*weighed, strict=True)) if weighed else None,
-            "kept_by_client": {names[u.client]: None if private else u.kept for u in trained},
+            "kept_by_client": {
+                names[u.client]: None if private or self._masked else u.kept for u in trained
+            },
             "bytes_sent": {names[client]: n * self._model_bytes for client, n in copies},
         }
         optional = {
@@ -86,7 +101,7 @@ class RoundLog:
         }
         self._pending = line | {key: value for key, value in optional.items() if value}
         self._pending |= verdict_figures(scores.values(), self._experiment.config.true_losses)
-        if private:  # a reply that came too late has left its site all the same
+        if self._experiment.privacy:  # a reply that came too late has left its site all the same
             self._releases.update(names[client] for client in training)
             self._count_releases(scores)
         self._failures += sum(update.error is not None for update in outcome.updates)
@@ -117,10 +132,16 @@ class RoundLog:
     ) -> Ending:
         """Gather what the summary needs of the closing pass. The `warnings` are the planner's."""
         self._count_releases(scores)
+        named = {self._names[client]: own for client, own in scores.items()}
+        if self._masked:
+            total = next((own for own in scores.values() if own.detection), None)
+            named = {ALL_SITES: total} if total else {}
+            if not (total or self._private):
+                warnings = [*warnings, _NO_TOTALS]
         return Ending(
             rounds=plan.round - 1,
             accuracy=self._final,
-            scores={self._names[client]: own for client, own in scores.items()},
+            scores=named,
             absent=[self._names[update.client] for update in outcome.updates if update.error],
             releases=max(self._releases.values(), default=0),
             problems=[*warnings, *self._notes(scores), *self.problems(plan, outcome)],

@@ -41,6 +41,7 @@ class Coordinator(ABC):
         self.config, self._recipe, self._task = config, recipe, task
         self._planner = recipe.planner
         self._planner_state: State = {}
+        self._last_round = config.rounds
         self._state_rounds = np.zeros(config.clients, dtype=np.int64)
         self._replaced: dict[int, int] = {}  # the entries above that the last round changed
 
@@ -50,7 +51,11 @@ class Coordinator(ABC):
 
     def is_last(self, round: int) -> bool:
         """Say whether the closing pass follows `round`, which has just been aggregated."""
-        return round >= self.config.rounds or self._planner.finished(self._planner_state)
+        return round >= self._last_round or self._planner.finished(self._planner_state)
+
+    def end_after(self, round: int) -> None:
+        """Have the closing pass follow `round`. A run that is resumed goes on from there."""
+        self._last_round = round
 
     def warnings(self) -> list[str]:
         return self._planner.warnings(self._planner_state)

@@ -1,5 +1,6 @@
 """A deployment in one process: the real strategy and sites, over a stand-in for Flower's grid."""
 
+import json
 from contextlib import chdir
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,6 +12,7 @@ from flwr.app import Message
 from flwr.supercore.task_identity import TaskIdentity
 
 from fedlabelnoise import server_app
+from fedlabelnoise.deployment.credentials import node_keys
 from fedlabelnoise.engines.flower import records, site_messages
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.setup.preparing import prepare
@@ -41,17 +43,21 @@ class Stage:
     root: Path
     own_keys: dict = field(default_factory=dict)
     """By site, additions to its node config."""
+    sites: tuple = SITES
     offline: set = field(default_factory=set)
     restarts: dict = field(default_factory=dict)
     meddle: object = lambda site, round, reply: reply
     """May change a site's reply, or hold it back by returning None."""
+    intercept: object = lambda site, step, content: content
+    """May change a message on its way to a site. The `step` of a plan is `plan`."""
     asked: list = field(default_factory=list)
+    """The site and the round of each plan."""
     waiting: dict = field(default_factory=dict)
     numbers: count = field(default_factory=count)
 
     def run(self, **keys):
-        folder = RunFolder(self.root / "server")
-        given = KEYS | {"sites": ",".join(SITES), "schema": "schema.yaml", "out": folder.path}
+        folder = RunFolder(self.root / keys.pop("out", "server"))
+        given = KEYS | {"sites": ",".join(self.sites), "schema": "schema.yaml", "out": folder.path}
         with chdir(self.root):
             experiment = prepare(given | {"resume": folder.config.exists()} | keys)
         with patch.multiple(TaskIdentity, _run_id=1, _node_id=1, _task_id=1):
@@ -62,23 +68,37 @@ class Stage:
         (folder,) = (self.root / f"{site}-out").glob("2*")
         return folder
 
+    def sent(self, site):
+        lines = (self.root / f"{site}-out/sent.jsonl").read_text().splitlines()
+        return list(map(json.loads, lines))
+
+    def node_config(self, site):
+        if not (key := self.root / f"{site}.key").exists():
+            private, public = node_keys()
+            key.write_bytes(private)
+            key.with_suffix(".pub").write_bytes(public)
+        config = {"data-dir": str(self.root / site), "out": str(self.root / f"{site}-out")}
+        return config | {"threads": 1, "site-key": str(key)} | self.own_keys.get(site, {})
+
     def get_nodes(self):
         return [
             SimpleNamespace(name=name, node_id=10 + n, last_activated_at=self.restarts.get(name))
-            for n, name in enumerate(SITES)
+            for n, name in enumerate(self.sites)
             if name not in self.offline
         ]
 
     def push_messages(self, messages):
         (message,) = messages
-        site = SITES[message.metadata.dst_node_id - 10]
-        _, plan = records.unpack_plan(message.content)
-        config = {"data-dir": str(self.root / site), "out": str(self.root / f"{site}-out")}
-        config |= {"threads": 1} | self.own_keys.get(site, {})
-        (reply,) = records.unpack_replies(site_messages.answer(message.content, config))
+        site = self.sites[message.metadata.dst_node_id - 10]
+        round, step = int(message.metadata.group_id), "plan"
+        if records.is_request(message.content):
+            step = records.unpack_request(message.content)[0].step
+        else:
+            self.asked.append((site, round))
+        content = self.intercept(site, step, message.content)
+        (reply,) = records.unpack_replies(site_messages.answer(content, self.node_config(site)))
         message.metadata.__dict__["_message_id"] = id = str(next(self.numbers))
-        self.asked.append((site, plan.round))
-        self.waiting[id] = message, site, plan.round, reply
+        self.waiting[id] = message, site, round, reply
         return [id]
 
     def pull_messages(self, ids):

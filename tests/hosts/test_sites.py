@@ -17,10 +17,6 @@ from tests.test_package import python_without
 from tests.user_files import animals, read_csv, table_folder, write_csv
 
 
-def sent(stage, site):
-    return list(map(json.loads, (stage.root / f"{site}-out/sent.jsonl").read_text().splitlines()))
-
-
 @pytest.mark.parametrize("method", registry.BUILT_IN)
 def test_every_method_trains_as_its_simulation_does(stage, run, method):
     keys = {"method": method, "schema": stage.root / "schema.yaml", "local-epochs": 2}
@@ -40,6 +36,8 @@ def test_every_method_trains_as_its_simulation_does(stage, run, method):
             run(**KEYS | keys | data | {"method": "fedavg"}).folder / "model.safetensors"
         )
         stage.own_keys = {site: {"weights-dir": str(keys["p-model"].parent)} for site in SITES}
+    if method == "jackknife":
+        stage.own_keys = {site: {"allow-plain-sums": True} for site in SITES}
     summary = stage.run(**keys)
     simulated = run(**KEYS | keys | data)
     assert distance(weights(stage.root / "server"), weights(simulated.folder)) < 1e-6
@@ -57,7 +55,7 @@ def test_each_site_keeps_its_list_and_sends_no_sample_or_class_count(stage):
         assert flagged == {"000", "001", "002"}
         assert distance(weights(folder), weights(stage.root / "server")) == 0
         assert fedlabelnoise.predict(folder, stage.root / site / "test.csv").labels[1] == "dog"
-    log = sent(stage, "east")
+    log = stage.sent("east")
     assert [line["round"] for line in log] == [1, 2, 3, 4, 5]
     assert log[0]["tensors"].keys() == weights(stage.root / "server").keys()
     assert log[-1]["fields"]["scores"]["detection"]["given_by_class"] == [60]
@@ -89,12 +87,12 @@ def test_a_site_refuses_what_its_policy_rules_out(stage, policy, keys, cause, tr
     stage.own_keys = {"east": policy}
     stage.run(**keys)
     assert cause in lines(stage.root / "server")[-1]["warnings"][0]
-    assert sum(line["trained"] for line in sent(stage, "east")) == trained
+    assert sum(line["trained"] for line in stage.sent("east")) == trained
 
 
 def test_under_privacy_a_site_sends_nothing_but_its_noised_model(stage):
     summary = stage.run(**{"dp-noise": 0.01})
-    for line in sent(stage, "north"):
+    for line in stage.sent("north"):
         update, scores = line["fields"]["update"], line["fields"]["scores"]
         assert (update["kept"], update["samples"], update["loss"]) == (line["trained"], 0, None)
         assert {name for name, value in scores.items() if value} == {"releases"}
@@ -152,7 +150,7 @@ def test_a_site_keeps_its_estimate_of_its_noise(stage):
     own = json.loads((stage.folder_of("east") / "summary.json").read_text())
     assert own["estimated_noise_rate"] == pytest.approx(3 / 60, abs=0.04)
     assert "estimated_noise_rate" not in summary["per_client"]["east"]
-    assert not sent(stage, "east")[-1]["fields"]["scores"].get("noise")
+    assert not stage.sent("east")[-1]["fields"]["scores"].get("noise")
 
 
 def test_a_site_runs_no_file_that_the_server_names_as_the_method(tmp_path):
@@ -168,4 +166,4 @@ def test_a_site_without_the_accountant_fails_before_it_trains(stage, monkeypatch
     )
     with pytest.raises(RunError, match="its data or settings were refused"):
         stage.run(**{"dp-noise": 1})
-    assert not any(line["trained"] for line in sent(stage, SITES[0]))
+    assert not any(line["trained"] for line in stage.sent(SITES[0]))

@@ -1,16 +1,17 @@
 """The transport of a deployment, in which every node is a site and any of them may fail."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import safetensors.numpy
 from flwr.app import RecordDict
-from flwr.serverapp import Grid
 
 from fedlabelnoise.arrays import Weights
 from fedlabelnoise.engines.flower import records
-from fedlabelnoise.engines.flower.reply_collector import ReplyCollector, Round
+from fedlabelnoise.engines.flower.reply_collector import Gathered, ReplyCollector, Trip
+from fedlabelnoise.engines.flower.secagg_plus.rounds import SecureRounds
+from fedlabelnoise.engines.flower.site_replies import read_reply
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.hosts.reply import Reply
 from fedlabelnoise.outputs.summary import Ending, site_figures
@@ -24,48 +25,48 @@ from fedlabelnoise.server.transport import Transport
 class ToSites(Transport):
     """Sends each site its own message, and goes on once enough of them have answered."""
 
-    def __init__(self, run: Run, grid: Grid) -> None:
-        self._run = run
+    def __init__(self, run: Run, collector: ReplyCollector) -> None:
+        self._run, self._collector = run, collector
         self._run_info = records.RunInfo(run.id, run.config, "", 0, run.experiment.task.schema)
-        self._collector = ReplyCollector(grid, run.config)
+        masked = run.config.secure_aggregation
+        self._secure = SecureRounds(run, collector, self._run_info) if masked else None
 
     def exchange(self, plan: Plan) -> Iterator[Reply]:
         """It sends only once it is read, so the last round is committed first."""
-        for reply in self._collect(self._with_relayed_models(plan)):
+        trip = self._trip(self._with_relayed_models(plan))
+        got = self._secure.gather(plan, trip) if self._secure else self._collector.gather(trip)
+        if plan.closing:
+            self._remember(plan, got.answers)
+        for reply in _replies(got):
             yield self._relay(plan, reply)
 
     def figures(self, ending: Ending) -> dict[str, Any]:
-        return site_figures(ending, self._run.folder.read_rounds(), self._run.config.site_names)
+        sites = self._run.config.site_names
+        figures = site_figures(ending, self._run.folder.read_rounds(), sites)
+        if self._secure:
+            figures |= {"accuracy_by_site": dict.fromkeys(sites), "per_client": {}}
+        return figures
 
-    def _collect(self, plan: Plan) -> list[Reply]:
+    def _trip(self, plan: Plan) -> Trip[Reply]:
         instructions = {each.client: each for each in plan.instructions}
+        experiment = self._run.experiment
 
         def message_for(client: int) -> RecordDict:
             return records.pack_plan(self._run_info, plan.share([instructions[client]]))
 
         def read(client: int, content: RecordDict) -> Reply:
-            try:
-                (reply,) = records.unpack_replies(content)
-                problem = objection(reply, instructions[client], plan, self._run.experiment)
-            except Exception:  # whatever a site sends must not end the run
-                problem = "content that cannot be read"
-            if problem is None:
-                return reply
-            return Reply.failure(client, f"its reply was rejected for {problem}")
+            asked = instructions[client]
+            return read_reply(client, content, lambda got: objection(got, asked, plan, experiment))
 
-        asking = Round(
-            number=plan.round,
+        return Trip(
+            round=plan.round,
             name="the closing pass" if plan.closing else f"round {plan.round}",
             clients=frozenset(instructions),
-            minimum=1 if plan.closing else min(self._run.config.min_replies, len(instructions)),
             message_for=message_for,
             read=read,
+            minimum=1 if plan.closing else min(self._run.config.min_replies, len(instructions)),
             known=self._recall(plan) if plan.closing else {},
         )
-        replies = self._collector.collect(asking)
-        if plan.closing:
-            self._remember(plan, [reply for reply in replies if not reply.update.error])
-        return replies
 
     def _with_relayed_models(self, plan: Plan) -> Plan:
         """Sites cannot reach the mailboxes, so under gossip the plan carries their models."""
@@ -92,9 +93,9 @@ class ToSites(Transport):
             run.mailboxes.post(name, safetensors.numpy.save(update.model))
         return reply.updated(models={})
 
-    def _remember(self, plan: Plan, replies: Sequence[Reply]) -> None:
+    def _remember(self, plan: Plan, replies: Mapping[int, Reply]) -> None:
         """Keep the closing replies, so that a later start asks only the sites that missed it."""
-        kept = [(reply.as_json(), dict(reply.update.models)) for reply in replies]
+        kept = [(reply.as_json(), dict(reply.update.models)) for reply in replies.values()]
         checkpoint.write(self._run.folder.closing, {"round": plan.round, "replies": kept})
 
     def _recall(self, plan: Plan) -> dict[int, Reply]:
@@ -104,3 +105,8 @@ class ToSites(Transport):
                 reply = Reply.from_json(body)
                 known[reply.update.client] = reply.updated(models=models)
         return known
+
+
+def _replies(got: Gathered[Reply]) -> list[Reply]:
+    failures = (Reply.failure(client, cause) for client, cause in got.missing.items())
+    return [*got.answers.values(), *failures]

@@ -1,5 +1,6 @@
 """Plans and replies as Flower records: arrays as `ArrayRecord`s, all else as JSON."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -54,12 +55,25 @@ class _Order:
 
 
 @dataclass(frozen=True)
+class Request:
+    """A message to a site that is no plan: a step of a secure sum, or of agreeing on a schema."""
+
+    run_info: RunInfo
+    client: int
+    round: int
+    step: str
+    protocol: int = VERSION
+
+
+@dataclass(frozen=True)
 class _Answer:
     replies: tuple[Any, ...] = ()
     fatal: str | None = None
 
 
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {k: TypeAdapter(k) for k in (NodeInfo, _Order, _Answer)}
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {
+    kind: TypeAdapter(kind) for kind in (NodeInfo, Request, _Order, _Answer)
+}
 
 
 def pack(body: object, arrays: Mapping[str, Mapping[str, NumPyArray]] | None = None) -> RecordDict:
@@ -114,6 +128,29 @@ def unpack_plan(content: RecordDict) -> tuple[RunInfo, Plan]:
     return order.run_info, replace(order.plan, instructions=instructions, models=models)
 
 
+def is_request(content: RecordDict) -> bool:
+    return "step" in json.loads(_body(content))
+
+
+def pack_request(request: Request, arrays: Mapping[str, NumPyArray]) -> RecordDict:
+    return pack(request, {"arrays": arrays})
+
+
+def unpack_request(content: RecordDict) -> tuple[Request, Weights]:
+    request, groups = unpack(content, Request)
+    return request, groups.get("arrays", {})
+
+
+def digest(content: RecordDict) -> bytes:
+    """Fingerprint all that a message says."""
+    arrays = sorted(
+        (group, name, hashlib.sha256(array.data).hexdigest())
+        for group, record in content.array_records.items()
+        for name, array in record.items()
+    )
+    return hashlib.sha256(json.dumps([_body(content).decode(), arrays]).encode()).digest()
+
+
 def version_refusal(content: RecordDict) -> RecordDict | None:
     """Answer a plan of another protocol, in a form that servers of every version read."""
     order = json.loads(_body(content))
@@ -121,8 +158,8 @@ def version_refusal(content: RecordDict) -> RecordDict | None:
         return None
     older = "the server" if version < VERSION else "that site"
     cause = f"it speaks protocol {VERSION} and the server {version}: upgrade {older}"
-    client = order.get("plan", order)["instructions"][0]["client"]
-    return pack_replies([Reply.failure(client, cause)])
+    addressed = order if "step" in order else order.get("plan", order)["instructions"][0]
+    return pack_replies([Reply.failure(addressed["client"], cause)])
 
 
 def pack_replies(replies: Sequence[Reply]) -> RecordDict:

@@ -1,20 +1,45 @@
-"""A deployed ClientApp's handling of one message."""
+"""A deployed site's handling of one message."""
 
+import logging
 import re
-from collections.abc import Mapping
-from logging import ERROR
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from flwr.app import RecordDict
-from flwr.common import log
 
+from fedlabelnoise.arrays import Weights
 from fedlabelnoise.engines.flower import records
+from fedlabelnoise.engines.flower.secagg_plus import steps, summands
+from fedlabelnoise.engines.flower.secagg_plus.participant import Participant
 from fedlabelnoise.engines.logs import logging_to
 from fedlabelnoise.engines.machine import using_threads
 from fedlabelnoise.errors import describe
+from fedlabelnoise.hosts.consent import RefusalError
 from fedlabelnoise.hosts.reply import Reply
 from fedlabelnoise.hosts.site import Site
+from fedlabelnoise.hosts.site_data import Loaded
+from fedlabelnoise.hosts.site_outlet import Outgoing
 from fedlabelnoise.hosts.site_settings import SiteSettings
+from fedlabelnoise.protocol import Plan
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Memory:
+    """What a resident site keeps between messages. None of it is written to disk."""
+
+    loaded: Loaded[Any] = field(default_factory=Loaded)
+    participant: Participant | None = None
+    """The secure sum that is under way, with its secrets."""
+
+
+@lru_cache(maxsize=16)
+def memory_of(out: Path) -> Memory:
+    return Memory()
 
 
 def answer(content: RecordDict, node_config: Mapping[str, Any]) -> RecordDict:
@@ -22,19 +47,50 @@ def answer(content: RecordDict, node_config: Mapping[str, Any]) -> RecordDict:
     client = 0
     try:
         if refusal := records.version_refusal(content):
-            log(ERROR, "%s", records.unpack_replies(refusal)[0].update.error)
+            logger.error("%s", records.unpack_replies(refusal)[0].update.error)
             return refusal
-        run_info, plan = records.unpack_plan(content)
-        client = plan.instructions[0].client
+        run_info, client, round, work = _open(content)
         settings = SiteSettings.of(node_config)
-        if not (re.fullmatch("[0-9a-f]{32}", run_info.run_id) and run_info.schema):
+        if not re.fullmatch("[0-9a-f]{32}", run_info.run_id):
             raise ValueError("the message does not come from a deployment's server")
-        site = Site(settings, run_info.run_id, run_info.config, run_info.schema)
+        memory = memory_of(settings.out)
+        run_id, config, schema = run_info.run_id, run_info.config, run_info.schema
+        site = Site(settings, run_id, config, schema, client, memory.loaded)
         settings.out.mkdir(parents=True, exist_ok=True)
         with logging_to(settings.log), using_threads(settings.threads):
-            reply = site.serve(plan)
+            reply = site.answer(round, partial(work, site, memory))
     except Exception as error:
-        log(ERROR, "%s", describe(error))
-        cause = "its node config or its disk is unusable; its SuperNode's log says why"
+        logger.error("%s", describe(error))
+        cause = "its node config or its disk is unusable; its own console says why"
         reply = Reply.failure(client, cause)
     return records.pack_replies([reply])
+
+
+def _open(
+    content: RecordDict,
+) -> tuple[records.RunInfo, int, int, Callable[[Site, Memory], Outgoing]]:
+    """Give a message's run, client and round, and the work that it asks for."""
+    if records.is_request(content):
+        request, arrays = records.unpack_request(content)
+        return request.run_info, request.client, request.round, partial(_step, request, arrays)
+    run_info, plan = records.unpack_plan(content)
+    if run_info.schema is None:
+        raise ValueError("the message does not come from a deployment's server")
+    return run_info, plan.instructions[0].client, plan.round, partial(_serve, run_info, plan)
+
+
+def _serve(run_info: records.RunInfo, plan: Plan, site: Site, memory: Memory) -> Outgoing:
+    memory.participant = None  # what it was allowed to send may not be allowed after this
+    outgoing, experiment = site.serve(plan)
+    if not site.config.secure_aggregation:
+        return outgoing
+    summand = summands.of_reply(outgoing, run_info, plan, experiment)
+    memory.participant = Participant(site, summand)
+    return memory.participant.announce(outgoing.reply)
+
+
+def _step(request: records.Request, arrays: Weights, site: Site, memory: Memory) -> Outgoing:
+    participant = memory.participant
+    if participant is None or participant.run_id != site.run_id:
+        raise RefusalError("it has restarted since this sum began")
+    return participant.take(request.step, steps.unpack(arrays[request.step]))
