@@ -11,8 +11,14 @@ from fedlabelnoise.models.pretrained import TimmNetwork
 Builder = Callable[[Shape, int], nn.Module]
 
 
-def is_timm(model: str) -> bool:
+def is_pretrained(model: str) -> bool:
+    """Tell an encoder's name. The data decides whose it is: timm's, or one for text."""
     return model not in ARCHITECTURES and not user_code.is_function(model)
+
+
+def is_timm(network: str) -> bool:
+    """Tell a timm network from the others that can be trained, which no text encoder is."""
+    return is_pretrained(network)
 
 
 def builder(model: str, weights_dir: str = "", pretrained: bool = False) -> Builder:

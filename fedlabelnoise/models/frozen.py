@@ -61,21 +61,29 @@ def load_extractor(
     return extract
 
 
-def from_timm(
-    name: str, size: int, task: Task, device: str, weights_dir: str, pretrained: bool = True
-) -> Extractor:
+def from_timm(name: str, size: int, task: Task, device: str, weights_dir: str) -> Extractor:
+    return extractor_of(frozen_network(name, task, device, weights_dir), size, device)
+
+
+def frozen_network(
+    name: str, task: Task, device: str, weights_dir: str, pretrained: bool = True, size: int = 0
+) -> TimmNetwork:
+    """Load a timm network without its classifier. With `size`, a transformer is built for it."""
     if len(task.shape) != 3 or task.shape[0] not in (1, 3):
         raise InputError(
             f"{name} would be a timm network, which takes grey or RGB images, but the inputs "
-            f"have the shape {task.shape}. For a table, model=mlp fits."
+            f"have the shape {task.shape}. For a table, model=mlp fits. For text, set text-column."
         )
     with seeded(np.random.default_rng(0), torch.device("cpu")):
-        model = TimmNetwork(name, 0, weights_dir, pretrained)
+        model = TimmNetwork(name, 0, weights_dir, pretrained, size)
     model.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model
 
+
+def extractor_of(model: TimmNetwork, size: int, device: str) -> Extractor:
     @torch.no_grad()
     def extract(pixels: Tensor) -> Floats:
         features: Tensor = model(resized(pixels.to(device), model.fixed_size or (size, size)))
-        return features.cpu().numpy()
+        return features.float().cpu().numpy()
 
     return extract

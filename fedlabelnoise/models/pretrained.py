@@ -1,5 +1,7 @@
 """timm's pretrained networks, from the model hub or from a folder of staged weights."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,34 @@ from torch.nn.functional import interpolate
 from fedlabelnoise.errors import InputError, describe, unknown
 from fedlabelnoise.models.architectures import ARCHITECTURES
 
+_RESIZABLE = ("vision_transformer", "deit", "eva", "beit")
+"""timm's families of fixed size that take `img_size`, and fit their weights to it."""
+
+
+@dataclass(frozen=True)
+class NetworkInputs:
+    """The images that a network was trained on."""
+
+    size: int
+    is_fixed: bool
+    """Once built, it takes one size only."""
+    can_resize: bool
+    """It takes other sizes, or can be built for them."""
+
+
+def inputs_of(name: str) -> NetworkInputs | None:
+    """Look a network up. None if timm is missing or does not know it, which loading explains."""
+    try:
+        import timm
+
+        about = timm.models.get_pretrained_cfg(name)
+    except (ImportError, RuntimeError):
+        return None
+    if about is None:
+        return None
+    can_resize = not about.fixed_input_size or timm.models.is_model_in_modules(name, _RESIZABLE)
+    return NetworkInputs(about.input_size[-1], about.fixed_input_size, can_resize)
+
 
 class TimmNetwork(nn.Module):
     """Takes pixels from 0 to 1, grey or RGB, and scales them as the network was trained."""
@@ -18,13 +48,18 @@ class TimmNetwork(nn.Module):
     std: Tensor
 
     def __init__(
-        self, name: str, classes: int, weights_dir: str = "", pretrained: bool = True
+        self, name: str, classes: int, weights_dir: str = "", pretrained: bool = True, size: int = 0
     ) -> None:
-        """With no `classes` it gives features."""
+        """With no `classes` it gives features. A transformer is built for `size`, if it can be."""
         super().__init__()
-        self.timm = _create(name, weights_dir, pretrained, num_classes=classes)
+        inputs = inputs_of(name)
+        rebuilt = size and inputs and inputs.is_fixed and inputs.can_resize
+        options = {"img_size": size} if rebuilt else {}
+        self.timm = _create(name, weights_dir, pretrained, num_classes=classes, **options)
         about = self.timm.pretrained_cfg
         self.fixed_size = about["input_size"][1:] if about.get("fixed_input_size") else None
+        if rebuilt:
+            self.fixed_size = (size, size)
         for key in ("mean", "std"):
             self.register_buffer(key, torch.tensor(about[key]).view(-1, 1, 1), persistent=False)
 
@@ -33,6 +68,21 @@ class TimmNetwork(nn.Module):
         # Subtracting three means also turns a grey image into three channels.
         result: Tensor = self.timm((pixels - self.mean) / self.std)
         return result
+
+    def data_config(self, size: int) -> dict[str, Any]:
+        """Say how the network wants images resized and cropped, here to `size` pixels."""
+        from timm.data import resolve_model_data_config  # type: ignore[attr-defined]
+
+        config: dict[str, Any] = resolve_model_data_config(self.timm)  # type: ignore[no-untyped-call]
+        return config | {"input_size": (3, size, size)}
+
+    def transform(self, size: int) -> Callable[[Any], Tensor]:
+        """Give timm's transform for evaluation, from a Pillow image to (3, size, size) bytes."""
+        from timm.data import create_transform  # type: ignore[attr-defined]
+
+        transform: Callable[[Any], Tensor]
+        transform = create_transform(**self.data_config(size), normalize=False)
+        return transform
 
 
 def resized(pixels: Tensor, sides: tuple[int, ...]) -> Tensor:
@@ -65,7 +115,7 @@ def _create(name: str, weights_dir: str, pretrained: bool, **options: Any) -> An
     if pretrained and weights_dir:
         if not (file := staged_file(name, weights_dir)).is_file():
             raise InputError(f"weights-dir {weights_dir} does not hold {file.name}.")
-        options["pretrained_cfg_overlay"] = {"file": str(file)}
+        options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
     except Exception as error:  # timm and the hub client raise many unrelated types

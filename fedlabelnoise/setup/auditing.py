@@ -7,6 +7,7 @@ from fedlabelnoise.config.keys import Is, RunConfig, keys_that
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.spelling import fold_heading
 from fedlabelnoise.data.types import Dataset
+from fedlabelnoise.encoders.choice import best_model
 from fedlabelnoise.experiment import user_data
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.setup.preparing import prepare
@@ -32,4 +33,4 @@ def _usual_columns(settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _suited_to(dataset: Dataset, config: RunConfig) -> dict[str, Any]:
-    return {"clients": len(dataset.clients) or 1}
+    return {"clients": len(dataset.clients) or 1} | best_model(dataset, config)

@@ -1,6 +1,7 @@
 """From the keys that the user set to a resolved `RunConfig`."""
 
 import math
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Any
 from fedlabelnoise.config.keys import Is, RunConfig, choices, keys_that
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.benchmarks.catalog import DATASETS
+from fedlabelnoise.encoders import hashing
+from fedlabelnoise.encoders.choice import network_defaults
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.models.architectures import ARCHITECTURES
-from fedlabelnoise.models.choice import is_timm
+from fedlabelnoise.models.choice import is_pretrained
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.overlay import topology
 from fedlabelnoise.strategies import registry
@@ -64,8 +67,9 @@ def _with_defaults(given: dict[str, Any]) -> RunConfig:
     gossip = config.topology != topology.STAR
     entry = DATASETS.get(config.dataset)
     known: dict[str, Any] = {**entry.defaults} if entry else {"rounds": 30}
-    if config.freeze and is_timm(config.model):  # features cannot be shifted or mirrored
+    if config.freeze and is_pretrained(config.model):  # features cannot be shifted or mirrored
         known.pop("augment", None)
+    known |= network_defaults(config)
     if entry is None or entry.noisy:
         known["noise"] = "symmetric" if given.get("noise-rate") else "none"
     config = _DEFAULTS.with_keys(known | ({"clients": GOSSIP_PEERS} if gossip else {}) | given)
@@ -115,7 +119,10 @@ def _deployed(config: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
 
 def _model(model: str) -> str:
     built_in = registry.canonical(model)
-    return built_in if built_in in ARCHITECTURES else _function(model)
+    if built_in in (*ARCHITECTURES, hashing.NAME):
+        return built_in
+    is_sentence_model = os.path.isfile(os.path.join(os.path.expanduser(model), "modules.json"))
+    return _absolute(model) if is_sentence_model else _function(model)
 
 
 def _function(value: str) -> str:
