@@ -1,13 +1,12 @@
 """Run an experiment, and apply its model, from Python."""
 
-import tempfile
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.config.parsing import spell
-from fedlabelnoise.data.files import objects
 from fedlabelnoise.engines import inline
 from fedlabelnoise.engines.flower.launch import launcher
 from fedlabelnoise.errors import InputError
@@ -17,9 +16,8 @@ from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.outputs.predictions import Predictions
 from fedlabelnoise.outputs.progress import progress_bar
 from fedlabelnoise.outputs.results import RunResult
-from fedlabelnoise.setup import auditing
+from fedlabelnoise.setup import auditing, python_objects
 from fedlabelnoise.setup.preparing import prepare
-from fedlabelnoise.setup.python_objects import prepare_with
 from fedlabelnoise.setup.resuming import is_finished
 
 
@@ -38,8 +36,9 @@ def run(
     YAML `file`. With `progress=False` nothing is printed.
 
     `train` and `test` stand in for `dataset="files"`. Each is a pair `(x, y)`, a dict with
-    `x`, `y` and optionally `id` and `client`, a data frame, or a torch `Dataset`. They are
-    saved in the run folder, under `data/`.
+    `x`, `y` and optionally `id` and `client`, a data frame, or a data set of pairs or dicts.
+    They are saved in the run folder, under `data/`. `model` may be a function, a class or a
+    network. See `docs/python.md`.
 
     Raises `InputError` if the settings or data are refused, before any engine starts,
     and `RunError` if the run fails.
@@ -48,9 +47,7 @@ def run(
         raise InputError("The first argument is a YAML file's path. Pass a dict as run(**keys).")
     settings = {} if file is None else read_yaml(Path(file))
     settings |= {spell(key): value for key, value in keys.items()}
-    if train is None and test is None:
-        return _execute(prepare(settings), progress)
-    return _execute(prepare_with(train, test, settings, prepare), progress)
+    return _run(train, test, settings, prepare, progress)
 
 
 def audit(train: Any, test: Any = None, *, progress: bool = True, **keys: Any) -> RunResult:
@@ -65,9 +62,7 @@ def audit(train: Any, test: Any = None, *, progress: bool = True, **keys: Any) -
         settings["test-data"], test = test, None
     if isinstance(train, str | PathLike):
         settings["data-dir"], train = train, None
-    if train is None and test is None:
-        return _execute(auditing.prepare_audit(settings), progress)
-    return _execute(prepare_with(train, test, settings, auditing.prepare_audit), progress)
+    return _run(train, test, settings, auditing.prepare_audit, progress)
 
 
 def resume(folder: str | PathLike[str], /, *, progress: bool = True, **keys: Any) -> RunResult:
@@ -88,11 +83,28 @@ def predict(
     may name its columns, and set `decimal`, `weights_dir`, `cache_dir`, `device` and `model`.
     With `check_labels` it does need labels, and scores them as an audit does.
     """
-    if isinstance(data, str | PathLike):
-        return prediction.predict(RunFolder(Path(folder)), Path(data), keys, check_labels)
-    with tempfile.TemporaryDirectory() as scratch:
-        source = objects.save(data, Path(scratch, "data"))
-        return prediction.predict(RunFolder(Path(folder)), source, keys, check_labels)
+    run_folder = RunFolder(Path(folder))
+    with (
+        python_objects.naming_code(keys) as named,
+        python_objects.as_file(data, run_folder, named) as source,
+    ):
+        return prediction.predict(run_folder, source, named, check_labels)
+
+
+def _run(
+    train: Any,
+    test: Any,
+    settings: Mapping[str, Any],
+    prepare: Callable[[Mapping[str, Any]], Experiment],
+    progress: bool,
+) -> RunResult:
+    with python_objects.naming_code(settings) as named:
+        if train is None and test is None:
+            experiment = prepare(named)
+        else:
+            experiment = python_objects.prepare_with(train, test, named, prepare)
+        with python_objects.code_for_hosts(experiment.config):
+            return _execute(experiment, progress)
 
 
 def _execute(experiment: Experiment, progress: bool) -> RunResult:

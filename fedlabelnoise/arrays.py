@@ -34,7 +34,8 @@ def defect(weights: Weights, like: Weights) -> str | None:
             return f"shape {array.shape} in {name}, expected {expected.shape}"
         if array.dtype != expected.dtype:
             return f"type {array.dtype} in {name}, expected {expected.dtype}"
-        if not np.isfinite(array).all():
+        # A mask may hold -inf from the start.
+        if not (np.isfinite(array).all() or (np.isfinite(array) | ~np.isfinite(expected)).all()):
             return f"non-finite values in {name}"
     return None
 

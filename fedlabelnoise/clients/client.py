@@ -9,7 +9,7 @@ from torch import Tensor
 from fedlabelnoise import compat
 from fedlabelnoise.arrays import Array, Floats, Ints, Mask, State, Weights, digest
 from fedlabelnoise.data.types import Answers, Partition, Rows, Task
-from fedlabelnoise.models.inputs import Inputs, standardised
+from fedlabelnoise.models.inputs import BATCH_VALUES, Inputs, standardised
 from fedlabelnoise.models.network import Network, Outputs
 from fedlabelnoise.protocol import Instruction
 from fedlabelnoise.seeds import generator
@@ -96,8 +96,8 @@ class Client:
         return self._inputs
 
     def batches(self, size: int = 4_096) -> Iterator[Floats]:
-        """Read the inputs in order, `size` samples at a time, as NumPy arrays."""
-        x = self.partition.x
+        """Read the inputs in order, at most `size` samples at a time, as NumPy arrays."""
+        x, size = self.partition.x, min(size, max(1, BATCH_VALUES // self.task.width))
         return (self.task.inputs(x[start : start + size]) for start in range(0, len(x), size))
 
     @property

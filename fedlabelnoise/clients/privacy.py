@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedlabelnoise.arrays import Weights
+from fedlabelnoise.models.network import Network
 from fedlabelnoise.protocol import GLOBAL, Update
-
-_LEAST_VARIANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -17,20 +16,24 @@ class Privacy:
 
     w_0 is the model that the client started from, which its data has not touched. Two data
     sets' clipped steps differ by at most 2 * clip, whatever filter or training made them.
+
+    w is the trainable parameters, with tied ones counted once. Frozen ones and buffers go back
+    as they came.
     """
 
     clip: float
     noise: float
     delta: float
 
-    def protect(self, update: Update, start: Weights) -> Update:
+    def protect(self, update: Update, start: Weights, network: Network) -> Update:
         """Leave nothing in an update that depends on the data, but for the noised model."""
         bare = Update(
             client=update.client, peers_heard=update.peers_heard, saved_state=update.saved_state
         )
         if not update.models:
             return bare
-        return replace(bare, kept=1, models={GLOBAL: self._noised(update.models[GLOBAL], start)})
+        noised = self._noised(update.models[GLOBAL], {k: start[k] for k in network.trainable})
+        return replace(bare, kept=1, models={GLOBAL: network.with_parameters(start, noised)})
 
     def epsilon(self, releases: int) -> float:
         """Account for that many updates. They compose to one Gaussian mechanism."""
@@ -41,15 +44,11 @@ class Privacy:
         return float(get_epsilon_gaussian(self.noise / 2 / math.sqrt(releases), self.delta))
 
     def _noised(self, trained: Weights, start: Weights) -> Weights:
-        """Integers, such as BatchNorm's count of batches, go back as they came."""
-        floats = [name for name, array in start.items() if array.dtype.kind == "f"]
-        steps = {name: trained[name].astype(np.float64) - start[name] for name in floats}
+        steps = {name: trained[name].astype(np.float64) - start[name] for name in start}
         length = math.sqrt(sum(np.square(step).sum() for step in steps.values()))
-        shrink, result = self.clip / max(length, self.clip), dict(start)
+        shrink, result = self.clip / max(length, self.clip), {}
         rng = np.random.default_rng()  # the system's entropy: the server knows the seed
         for name, step in steps.items():
             value = start[name] + shrink * step + rng.normal(0, self.noise * self.clip, step.shape)
-            if name.endswith("running_var"):
-                value = np.maximum(value, _LEAST_VARIANCE)
             result[name] = np.asarray(value, start[name].dtype)
         return result

@@ -183,9 +183,9 @@ class _Judge:
 
 def _train(jobs: Sequence[Job | None], trainer: Trainer) -> list[Trained | None]:
     """Train the jobs that there are, and refuse a model that has diverged."""
-    results = trainer([job for job in jobs if job])
-    for trained in results:
-        problem = defect(trained.weights, trained.weights)
+    results = trainer(present := [job for job in jobs if job])
+    for job, trained in zip(present, results, strict=True):
+        problem = defect(trained.weights, job.weights)
         if not trained.peak_logit < DIVERGED_LOGIT:
             problem = f"a logit of {trained.peak_logit:.3g}"
         elif not np.isfinite(trained.loss or 0):

@@ -77,6 +77,7 @@ class Host:
             refilter=config.refilter,
             augment=config.augment,
             bfloat16=machine.precision == "bfloat16",
+            fixed_statistics=experiment.privacy is not None,
         )
         batched = machine.trainer == "batched"
         self._trainer = Batched(self._sgd) if batched else OneByOne(self._sgd)
@@ -199,7 +200,7 @@ class Host:
             verdict = unjudged(client) if plan.closing else Verdict.keep_all(client.given)
         scores = replace(self._scores(plan, loaded, update, verdict), notes=tuple(notes))
         if privacy:
-            update = privacy.protect(update, client.weights)
+            update = privacy.protect(update, client.weights, self._network)
         if plan.closing:
             self._write_results(client, verdict)
         elif any(client.state.values()):

@@ -6,14 +6,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.config.machine import MachineChoices
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.data.types import Dataset
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.experiment import user_data
+from fedlabelnoise.experiment import array_forms, user_data
 from fedlabelnoise.experiment.experiment import Experiment, check_accountant
 from fedlabelnoise.experiment.federation import Federation, load_dataset, without_samples
 from fedlabelnoise.models.choice import is_timm
@@ -51,6 +50,7 @@ def prepare(given: Mapping[str, Any], defaults: Defaults | None = None) -> Exper
         resuming.check(run, config, experiment.federation, experiment.digests)
     elif schema and run.schema.exists() and read_schema(run.schema) != schema:
         raise InputError(f"{run.schema} is not this run's schema. Choose another folder for out.")
+    array_forms.check_network(experiment.network, experiment.federation.dataset)
     experiment.recipe.p_model.check(experiment.task)
     if is_timm(experiment.network.name):
         experiment.initial_model()  # fetches the weights
@@ -75,7 +75,7 @@ def _over_saved_settings(asked: RunConfig) -> RunConfig:
     run = folder.RunFolder(Path(asked.out).expanduser())
     if not (asked.out and run.config.is_file()):
         raise InputError(f"There is no run to resume in {asked.out!r}: it has no config.yaml.")
-    saved = read_yaml(run.config)
+    saved = run.read_config()
     if asked.device not in ("auto", saved.get("device")):  # they were chosen for the other one
         saved |= dict.fromkeys(MachineChoices.of(asked).as_keys())
     return parse(saved | asked.given())

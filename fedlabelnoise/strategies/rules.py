@@ -30,8 +30,17 @@ class ServerRule:
 
 
 def _typed(value: Array, like: Array) -> Array:
-    """Restore a tensor's type. Integers, such as BatchNorm's counter, are rounded."""
-    return np.asarray(value if like.dtype.kind == "f" else np.rint(value), like.dtype)
+    """Restore a tensor's type. Integers, such as BatchNorm's counter, are rounded.
+
+    A 64-bit value that differs from `like` only by the rounding of a mean stays as it was.
+    """
+    typed = value if like.dtype.kind == "f" else np.rint(value)
+    if like.dtype.itemsize < 8:
+        return np.asarray(typed, like.dtype)
+    moved = ~np.isclose(value, like, rtol=1e-14, atol=0)
+    result = np.array(like)
+    result[moved] = np.asarray(typed)[moved]
+    return result
 
 
 def average(models: Iterable[Weights], counts: Sequence[float]) -> Weights:
