@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import networkx as nx
-
 from fedlabelnoise.errors import InputError, unknown
 from fedlabelnoise.overlay.edge_list import read_edges
 from fedlabelnoise.seeds import generator
@@ -44,6 +42,8 @@ class Topology:
         """Say so if some peers can never learn from the others."""
         if self.links is None:
             return []
+        import networkx as nx  # slow to import, and only gossip needs it
+
         parts = list(nx.connected_components(nx.Graph(dict(enumerate(self.links)))))
         if len(parts) == 1:
             return []
@@ -62,6 +62,8 @@ def build(topology: str, peers: int, neighbors: int, seed: int) -> Topology:
     if topology == "random":
         limit_links(peers * min(neighbors, peers - 1))
         return Topology(peers, drawn=neighbors, seed=seed)
+    import networkx as nx
+
     graph = nx.empty_graph(peers)
     if topology == "ring":
         nx.add_cycle(graph, range(peers))
