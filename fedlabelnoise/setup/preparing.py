@@ -11,6 +11,7 @@ from fedlabelnoise.config.machine import MachineChoices
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.data.types import Dataset
+from fedlabelnoise.encoders import choice
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment import array_forms, user_data
 from fedlabelnoise.experiment.experiment import Experiment, check_accountant
@@ -38,6 +39,8 @@ def prepare(given: Mapping[str, Any], defaults: Defaults | None = None) -> Exper
     if config.dataset == "files":
         if defaults:
             asked = asked.with_keys(defaults(dataset, config) | asked.given())
+            if asked.image_size and asked.image_size != config.image_size:  # it is in the schema
+                dataset = load_dataset(settings.complete(asked))
         config, dataset = _fitted(asked, dataset)
     assembly.topology_for(config, registry.build(config))  # refuse before images are read
     if config.sites:
@@ -67,6 +70,9 @@ def _fitted(asked: RunConfig, dataset: Dataset) -> tuple[RunConfig, Dataset]:
         keys["clients"] = named
     each = asked.samples_per_client if asked.partition == "overlapping" and not named else None
     defaults = user_data.defaults(dataset, keys.get("clients"), each)
+    if (schema := dataset.task.schema) and schema.text_column and "model" not in keys:
+        defaults["model"] = model = choice.text_model(dataset.train.texts)
+        dataset = replace(dataset, notes=(*dataset.notes, choice.text_model_note(model)))
     return settings.complete(asked.with_keys(defaults | keys)), dataset
 
 
@@ -75,7 +81,7 @@ def _over_saved_settings(asked: RunConfig) -> RunConfig:
     run = folder.RunFolder(Path(asked.out).expanduser())
     if not (asked.out and run.config.is_file()):
         raise InputError(f"There is no run to resume in {asked.out!r}: it has no config.yaml.")
-    saved = run.read_config()
+    saved = {"preprocessing": "plain"} | run.read_config()  # as before that key existed
     if asked.device not in ("auto", saved.get("device")):  # they were chosen for the other one
         saved |= dict.fromkeys(MachineChoices.of(asked).as_keys())
     return parse(saved | asked.given())
