@@ -19,6 +19,7 @@ from fedlabelnoise.version import __version__
 
 UNUSED_SECONDS = 30 * 24 * 3600
 _PREFIX = "entry-"
+_CONTENTS = "contents.json"
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,17 @@ class Cache:
         return cls(Path(folder) if folder else default)
 
     def entry(self, key: object, fill: Callable[[Path], None]) -> Path:
-        """Return the folder for `key`. Of the processes that ask for it, one fills it."""
+        """Return the folder for `key`. Of the processes that ask for it, one fills it.
+
+        An entry that has lost anything is filled again.
+        """
         name = hashlib.sha256(json.dumps([__version__, key], default=repr).encode()).hexdigest()
         path = self.folder / f"{_PREFIX}{name[:32]}"
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
-                if not path.exists():
+                if not _is_whole(path):
+                    shutil.rmtree(path, ignore_errors=True)
                     self._forget_unused()
                     self._fill(path, fill)
                 os.utime(path)
@@ -59,6 +64,7 @@ class Cache:
         partial.mkdir()
         try:
             fill(partial)
+            (partial / _CONTENTS).write_text(json.dumps(_sizes(partial)))
             partial.rename(path)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
@@ -69,6 +75,18 @@ class Cache:
                 if path.is_dir() and time.time() - path.stat().st_mtime > UNUSED_SECONDS:
                     shutil.rmtree(path)
                     path.with_suffix(".lock").unlink()
+
+
+def _sizes(entry: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in entry.iterdir() if path.name != _CONTENTS}
+
+
+def _is_whole(entry: Path) -> bool:
+    """Say whether an entry is there, and has lost no file and no end of one."""
+    try:
+        return bool(json.loads((entry / _CONTENTS).read_bytes()).items() <= _sizes(entry).items())
+    except (OSError, ValueError):
+        return False
 
 
 def mapped(path: Path) -> Array:

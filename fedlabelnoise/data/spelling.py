@@ -3,26 +3,37 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
-from fedlabelnoise.arrays import Array, Ints
+from fedlabelnoise.arrays import TEXT, Array, Ints
 
 _WHOLE = re.compile(r"([+-]?\d+)[.,]0{1,2}")
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def fold(text: str) -> str:
+def fold(text: str, case: bool = True) -> str:
     """Reduce a value to what tells it from others: `Cat ` is `cat`, and `1.0` is `1`."""
-    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    text = unicodedata.normalize("NFKC", text)
+    folded = " ".join((text.casefold() if case else text).split())
     return whole[1] if (whole := _WHOLE.fullmatch(folded)) else folded
 
 
 def fold_heading(text: str) -> str:
     """Reduce a column's name. Spaces, hyphens and underscores are alike."""
     return re.sub(r"(?<=\w)[ _-]+(?=\w)", "_", fold(text))
+
+
+def as_text(cells: Array) -> Array:
+    """Spell a column of numbers as a spreadsheet would: 1.0 is `1`, and NaN is empty."""
+    if cells.dtype.kind != "f":
+        return cells if cells.dtype == TEXT else cells.astype(TEXT)
+    texts, whole = cells.astype(TEXT), (np.abs(cells) < 2**53) & (cells == np.rint(cells))
+    texts[whole] = cells[whole].astype(np.int64).astype(TEXT)
+    return np.where(np.isnan(cells), "", texts)
 
 
 def factorise(cells: Array) -> tuple[list[str], Ints]:
@@ -32,19 +43,23 @@ def factorise(cells: Array) -> tuple[list[str], Ints]:
     return list(index), np.array(codes, dtype=np.int64)
 
 
-def vocabulary(cells: Array) -> Counter[str]:
+def vocabulary(cells: Array, fold_case: bool = True) -> Counter[str]:
     """Count the values that are not empty, each under its commonest spelling."""
     counts: Counter[str] = Counter()
     spellings: dict[str, str] = {}
     for text, count in sorted(Counter(cells.tolist()).items(), key=lambda x: (-x[1], x[0])):
         if text:
-            counts[spellings.setdefault(fold(text), text)] += count
+            counts[spellings.setdefault(fold(text, fold_case), text)] += count
     return counts
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
     """Sort names, whatever their letter case, with 2 before 10."""
-    return tuple(sorted(names, key=lambda n: re.sub(r"\d+", lambda m: m[0].zfill(20), fold(n))))
+
+    def key(name: str) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), fold(name))
+
+    return tuple(sorted(names, key=key))
 
 
 def look_up(cells: Array, names: Sequence[str]) -> Ints:
@@ -69,3 +84,8 @@ def unescape(text: str) -> str:
 def shown(text: str) -> str:
     """Quote a user's text for a message."""
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def listed(names: Collection[str], most: int = 12) -> str:
+    """Quote the first few of a user's names for a message."""
+    return ", ".join(map(shown, islice(names, most))) + " and more" * (len(names) > most)

@@ -155,6 +155,8 @@ class Dataset:
     """Warnings from reading it."""
     annotators: tuple[str, ...] = ()
     """The names in an annotator column."""
+    whole: Samples | None = None
+    """All training samples, if `train` is only a part of them."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fedlabelnoise.arrays import Ints, digest
 from fedlabelnoise.config.keys import MAX_CLIENTS, RunConfig
 from fedlabelnoise.data import limits
 from fedlabelnoise.data.benchmarks import catalog
-from fedlabelnoise.data.files.reviews import read_reviews
+from fedlabelnoise.data.files.reviews import SampleFinder, ids_of, read_reviews
 from fedlabelnoise.data.partition import Overlapping, rows_by_client
 from fedlabelnoise.data.partitioner import partitioned
 from fedlabelnoise.data.schema import Schema, described
@@ -40,18 +40,31 @@ def load_dataset(config: RunConfig, schema: Schema | None = None) -> Dataset:
             count=config.train_samples,
             cache_dir=config.cache_dir,
         )
+    if config.train_samples or config.validation or config.partitioner:
+        dataset = replace(dataset, whole=dataset.train)
     if count := config.train_samples:
         dataset = replace(dataset, train=dataset.train.first(count))
     if config.validation:
         dataset = _held_out(dataset, config.validation)
     if config.partitioner:
-        return partitioned(dataset, config)
-    if (owners := dataset.train.owners) is not None:
-        present, owners = np.unique(owners, return_inverse=True)
-        limits.check(len(present), MAX_CLIENTS, "clients", "The client column")
-        clients = tuple(dataset.clients[index] for index in present)
-        dataset = replace(dataset, train=replace(dataset.train, owners=owners), clients=clients)
-    return dataset
+        test = dataset.test and replace(dataset.test, owners=None)
+        return partitioned(replace(dataset, test=test), config)
+    return _without_absent_clients(dataset)
+
+
+def _without_absent_clients(dataset: Dataset) -> Dataset:
+    train, test = dataset.train, dataset.test
+    if train.owners is None:
+        return dataset
+    present = np.unique(train.owners)
+    limits.check(len(present), MAX_CLIENTS, "clients", "The client column")
+    renumbered = np.full(len(dataset.clients) + 1, -1)  # the last is for a test sample's -1
+    renumbered[present] = np.arange(len(present))
+    if test and test.owners is not None:
+        test = replace(test, owners=renumbered[test.owners])
+    train = replace(train, owners=renumbered[train.owners])
+    clients = tuple(dataset.clients[index] for index in present)
+    return replace(dataset, train=train, test=test, clients=clients)
 
 
 def without_samples(config: RunConfig) -> Dataset:
@@ -69,6 +82,31 @@ def _held_out(dataset: Dataset, share: float) -> Dataset:
     note = f"Accuracy is measured on {count:,} held-out training samples, not on a test set."
     notes = [old for old in dataset.notes if old != user_data.NO_TEST_SET]
     return replace(dataset, train=train, test=test, notes=(*notes, note))
+
+
+def _reviewed(config: RunConfig, dataset: Dataset, given: Ints) -> tuple[Dataset, Ints]:
+    """Read the reviews. Those of held-out samples correct the labels that score the run."""
+    path, classes = Path(config.reviewed_labels), dataset.task.class_names
+    if (whole := dataset.whole) is None:
+        return dataset, read_reviews(path, dataset.train, given, classes, config.encoding)
+    row_of = SampleFinder(whole).rows
+
+    def rows_of(part: Samples) -> Ints:
+        return np.array([row_of[id] for id in ids_of(part, np.arange(len(part.y)))])
+
+    rows, all_given = rows_of(dataset.train), whole.y.copy()
+    all_given[rows] = given
+    reviewed = read_reviews(path, whole, all_given, classes, config.encoding)
+    if config.validation and (test := dataset.test):
+        held_out = reviewed[rows_of(test)]
+        dataset = replace(dataset, test=replace(test, y=np.where(held_out < 0, test.y, held_out)))
+    if others := int((reviewed >= 0).sum() - (reviewed[rows] >= 0).sum()):
+        note = (
+            f"Reviewed samples that this run does not train on ({others:,}) are missing from its "
+            f"lists, so keep {path}."
+        )
+        dataset = replace(dataset, notes=(*dataset.notes, note))
+    return dataset, reviewed[rows]
 
 
 @dataclass(frozen=True)
@@ -106,8 +144,7 @@ class Federation:
     ) -> "Federation":
         train, reviewed = dataset.train, np.full(len(split.given), -1)
         if config.reviewed_labels:
-            path = Path(config.reviewed_labels)
-            reviewed = read_reviews(path, train, split.given, dataset.task.class_names)
+            dataset, reviewed = _reviewed(config, dataset, split.given)
         if config.dataset == "files" and config.noise == "none" and train.true is None:
             dataset = replace(dataset, train=replace(train, true=np.full(len(train.y), -1)))
         return cls(encoded(dataset, config), split, names, reviewed)
@@ -140,6 +177,8 @@ class Federation:
         parts = [train.content, self.split.owners, self.split.given]
         if (self.reviewed >= 0).any():
             parts.append(self.reviewed)
+        if answers := train.answers:
+            parts += [answers.sample, answers.annotator, answers.label]
         if schema := self.dataset.task.schema:
             about = [
                 described(schema),
@@ -158,6 +197,7 @@ class Federation:
             trusted=self.reviewed[rows] >= 0,
             original=self.split.given[rows],
             checks=None if train.checks is None else train.checks[rows],
+            answers=train.answers and train.answers.at(rows),
         )
 
     def true_labels(self, client: int) -> Ints:

@@ -1,14 +1,16 @@
-"""A table's features: propose how to use each column, and warn of suspicious ones."""
+"""A table's features, and a proposal for how to use each column."""
 
-import math
 import re
 import zlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fedlabelnoise.arrays import Array, Ints
+from fedlabelnoise.arrays import Array, Ints, Mask
+from fedlabelnoise.data.files import scaling, units
+from fedlabelnoise.data.files.dates import is_date
 from fedlabelnoise.data.files.numerals import Values, looks_numeric
 from fedlabelnoise.data.schema import Column, Schema
 from fedlabelnoise.data.spelling import (
@@ -16,6 +18,7 @@ from fedlabelnoise.data.spelling import (
     fold,
     fold_heading,
     in_order,
+    listed,
     look_up,
     shown,
     vocabulary,
@@ -23,33 +26,41 @@ from fedlabelnoise.data.spelling import (
 from fedlabelnoise.errors import InputError
 
 MAX_CATEGORIES = 200
-_FEW = 12
-_ID_NAME = re.compile(r"(^|_)(id|no|nr|index|uuid|key)$|^unnamed")
-_ADVICE = "If so, give it the type `ignore` in the schema."
+FEW = 12
+_GLANCE = 50
+"""So many cells show what kind of thing a column holds."""
 
 
 @dataclass(frozen=True)
 class FeatureColumns:
-    """The columns of one file that are not labels, ids or clients."""
+    """The columns of one file that are not labels, ids, clients or annotators."""
 
     source: str
     columns: Mapping[str, Values]
     samples: int
     where: Callable[[int], str]
+    in_other_units: Mapping[str, Mask] = field(default_factory=dict)
+    """By column, the rows of clients that seem to use another unit. They do not set the scale."""
+
+    def at(self, rows: Ints) -> "FeatureColumns":
+        columns = {name: values.at(rows) for name, values in self.columns.items()}
+        return FeatureColumns(self.source, columns, len(rows), lambda row: self.where(rows[row]))
 
     def propose(self, notes: list[str], text_column: str = "") -> dict[str, Column]:
-        """Choose each column's type and scale. The figures are rounded, so they tell little."""
+        """Choose each column's type and scale."""
         text = fold_heading(text_column)
         if text and text not in map(fold_heading, self.columns):
             raise InputError(
                 f"{self.source} has no column {shown(text_column)}, which text-column names."
             )
-        return {
-            name: Column(type="text")
-            if fold_heading(name) == text
-            else _propose(name, values, notes)
-            for name, values in self.columns.items()
-        }
+        proposed = dict.fromkeys(self.columns, Column(type="text"))
+        for name, values in self.columns.items():
+            if fold_heading(name) != text:
+                proposed[name], note = _propose(
+                    name, values.measured, self.in_other_units.get(name)
+                )
+                notes += [note] if note else []
+        return proposed
 
     def texts(self, schema: Schema) -> Array | None:
         """Give the cells of the schema's text column."""
@@ -57,31 +68,25 @@ class FeatureColumns:
         return next((values.texts for _, column, values in used if column.type == "text"), None)
 
     def widen(self, columns: Mapping[str, Column]) -> dict[str, Column]:
-        """Add this file's categories and empty cells to another site's columns."""
+        """Add this file's categories, empty cells and codes for them to another site's columns."""
         widened = dict(columns)
         for name, column, values in self.used(columns):
             if column.type == "number":
-                empty = column.mark_empty or bool(np.isnan(values.numbers).any())
-                widened[name] = replace(column, mark_empty=empty)
+                own = _number(values.measured, None)
+                widened[name] = replace(
+                    column,
+                    mark_empty=column.mark_empty or own.mark_empty,
+                    missing=tuple(sorted({*column.missing, *own.missing})),
+                )
             elif column.type == "category":
-                new = _categories(values.texts[look_up(values.texts, column.values) < 0])
+                texts = values.texts
+                apart = bool(_case_twins([*column.values, *vocabulary(texts, fold_case=False)]))
+                known = (
+                    np.isin(texts, column.values) if apart else look_up(texts, column.values) >= 0
+                )
+                new = _categories(vocabulary(texts[~known], fold_case=not apart))
                 widened[name] = replace(column, values=(*column.values, *new))
         return widened
-
-    def warnings(self, schema: Schema, labels: Ints) -> list[str]:
-        """Warn of columns that would let a model cheat, and of those that the schema lacks."""
-        found = []
-        for name, column, values in self.used(schema.columns):
-            if column.type == "text":
-                continue
-            if _is_id(name, values):
-                found.append(f"The column {shown(name)} looks like an id. {_ADVICE}")
-            elif _copies(values, labels, schema.classes):
-                found.append(f"The column {shown(name)} looks like a copy of the label. {_ADVICE}")
-        known = set(map(fold_heading, schema.columns))
-        if extra := [shown(name) for name in self.columns if fold_heading(name) not in known]:
-            found.append(f"The schema does not list {', '.join(extra[:10])}: not used.")
-        return found
 
     def checks(self) -> Array:
         """Fingerprint each row, whatever the file's separator, spelling or column order."""
@@ -101,79 +106,95 @@ class FeatureColumns:
         used = {name: column for name, column in columns.items() if column.type != "ignore"}
         if missing := [name for name in used if fold_heading(name) not in own]:
             raise InputError(f"{self.source} has no column {shown(missing[0])}; the schema has.")
+        for prefix in ("", "x"):  # the columns of an array, or of a frame made from one
+            numbered = (name == f"{prefix}{index}" for index, name in enumerate(columns))
+            if f"{prefix}{len(columns)}" in own and all(numbered):
+                raise InputError(
+                    f"{self.source} has more numbered columns than the model takes "
+                    f"({len(columns):,})."
+                )
         return [(name, column, own[fold_heading(name)]) for name, column in used.items()]
 
 
-def _propose(name: str, values: Values, notes: list[str]) -> Column:
-    numbers = values.numbers[~np.isnan(values.numbers)].astype(np.float64)
+def _propose(name: str, values: Values, left_out: Mask | None) -> tuple[Column, str]:
+    """Give the column, and a note if the user should know of the choice."""
+    the_column, unused = f"The column {shown(name)}", Column(type="ignore")
+    numbers = int(np.isfinite(values.numbers).sum())
     if name.startswith("unnamed "):
-        notes.append(f"Column {name.split()[1]} has no name, so it is not used.")
-        return Column(type="ignore")
-    if values.non_numeric.any():
-        counts, words = vocabulary(values.texts), values.texts[values.non_numeric]
-        meant = np.mean([looks_numeric(text) for text in words[:1000].tolist()]) * len(words)
-        numeric = len(numbers) + meant >= (len(numbers) + len(words)) / 2
-        if not numeric and len(counts) > max(_FEW, counts.total() / 2):
-            notes.append(
-                f"The column {shown(name)} looks like an id, a date or free text, so it is not "
-                "used. The schema can change that."
-            )
-            return Column(type="ignore")
-        if numeric and len(counts) <= _FEW:
-            notes.append(f"The column {shown(name)} holds {shown(words[0])}, so it is a category.")
-        if not numeric or len(counts) <= _FEW:
-            return Column(type="category", values=_categories(values.texts))
-    elif not len(numbers):
-        notes.append(f"The column {shown(name)} is empty, so it is not used.")
-        return Column(type="ignore")
-    center, scale = (numbers.mean(), numbers.std()) if len(numbers) else (0, 0)
-    scale = scale if scale > 1e-12 * abs(center) else 1
-    digits = 1 - math.floor(math.log10(scale))
-    return Column(
-        type="number",
-        center=round(float(center), digits) + 0.0,
-        scale=round(float(scale), digits),
-        mark_empty=len(numbers) < len(values.numbers),
-    )
+        return unused, f"Column {name.split()[1]} has no name, so it is not used."
+    if not (numbers or values.non_numeric.any()):
+        return unused, f"{the_column} is empty, so it is not used."
+    if _holds_dates(values):
+        return unused, (
+            f"{the_column} holds dates, so it is not used. To use it, turn it into a number, "
+            "such as an age in days."
+        )
+    if not values.non_numeric.any():
+        is_plain = values.unit in ("", "%") or units.is_currency(values.unit)
+        note = "" if is_plain else f"{the_column} is read as numbers in {shown(values.unit)}."
+        return _number(values, left_out), note
+    counts, words = vocabulary(values.texts), values.texts[values.non_numeric]
+    meant = _share(looks_numeric, words) * len(words)
+    is_numeric = numbers + meant >= (numbers + len(words)) / 2
+    if is_numeric and len(counts) > FEW:
+        return _number(values, left_out), ""  # encoding will refuse the first word, by its row
+    if len(counts) > max(FEW, counts.total() / 2):
+        return unused, (
+            f"{the_column} looks like an id or free text, so it is not used. For text, set "
+            "text-column."
+        )
+    note, spellings = "", vocabulary(values.texts, fold_case=False)
+    if is_numeric or (len(counts) > FEW and _share(units.split, words) > 0.5):
+        note = f"{the_column} holds {shown(words[0])}, so it is a category."
+    if twins := _case_twins(spellings):
+        counts, note = spellings, f"{the_column} has {listed(twins)}: these are kept apart."
+    return Column(type="category", values=_categories(counts)), note
 
 
-def _categories(texts: Array) -> tuple[str, ...]:
-    return in_order(value for value, _ in vocabulary(texts).most_common(MAX_CATEGORIES))
+def _number(values: Values, left_out: Mask | None) -> Column:
+    empty = np.isnan(values.numbers)
+    numbers = values.numbers[~empty if left_out is None else ~empty & ~left_out]
+    return replace(scaling.propose(numbers.astype(np.float64), bool(empty.any())), unit=values.unit)
 
 
-def _is_id(name: str, values: Values) -> bool:
-    """Whole numbers that are named like an id, or never repeat and count up or lie close."""
-    numbers = values.numbers
-    if len(numbers) < 20 or not (numbers == np.rint(numbers)).all():
-        return False
-    distinct = len(np.unique(numbers))
-    if _ID_NAME.search(fold_heading(re.sub("(?<=[a-z])I[Dd]$", " id", name))):
-        return distinct > _FEW
-    counts_up = (np.diff(numbers) > 0).all() or np.ptp(numbers) < 2 * len(numbers)
-    return bool(distinct == len(numbers) and counts_up)
+def _categories(counts: Counter[str]) -> tuple[str, ...]:
+    return in_order(sorted(value for value, _ in counts.most_common(MAX_CATEGORIES)))
 
 
-def _copies(values: Values, labels: Ints, classes: tuple[str, ...]) -> bool:
-    """A few values that give the label away, or the classes' own names, mostly the same."""
-    if values.non_numeric.any():
-        same = look_up(values.texts, classes)
-        if np.mean(same >= 0) > 0.9 and _beats_guessing(np.mean(same == labels), labels, 0.3):
-            return True
-        codes = factorise(values.texts)[1]
-    elif len(np.unique(values.numbers[:10_000])) > 2 * len(classes):
-        return False
-    else:
-        codes = np.unique(values.numbers, return_inverse=True)[1]
-    if codes.max() >= min(2 * len(classes), len(labels) / 4):
-        return False
-    counts = np.zeros((codes.max() + 1, len(classes)))
-    np.add.at(counts, (codes, labels), 1)
-    return _beats_guessing(counts.max(axis=1).sum() / len(labels), labels, 0.9)
+def _case_twins(spellings: Iterable[str]) -> list[str]:
+    """Give values that differ only in case, if these are codes, as `Aa` and `aa` are.
+
+    Codes are of two letters at most, or have capitals where no word has. Words, as `East` and
+    `EAST`, are one thing typed in two ways.
+    """
+    groups: dict[str, set[str]] = {}
+    for text in spellings:
+        groups.setdefault(fold(text), set()).add(text)
+    twins = [sorted(group) for group in groups.values() if len(group) > 1]
+    texts = [text for group in twins for text in group]
+    short = all(len(word) <= 2 for text in texts for word in re.findall(r"[^\W\d_]+", text))
+    odd = any(re.search(r"[a-z][A-Z]|[A-Z]{2}[a-z]", text) for text in texts)
+    return twins[0] if twins and (odd or short) and "no" not in groups else []
 
 
-def _beats_guessing(right: float | np.floating, labels: Ints, by: float) -> bool:
-    guess = np.bincount(labels).max() / len(labels)
-    return bool(guess < 1 and right - guess >= by * (1 - guess))
+def _holds_dates(values: Values) -> bool:
+    """Most filled cells must be dates. Plain numbers can only be so as 20240131."""
+    if not (values.non_numeric.any() or values.unit):
+        if not 1900_01_01 <= np.nanmin(values.numbers) <= np.nanmax(values.numbers) <= 2100_12_31:
+            return False
+        return _share(is_date, values.texts[~np.isnan(values.numbers)]) == 1
+    filled = values.non_numeric | ~np.isnan(values.numbers)
+    return _share(lambda text: not _is_plain(text) and is_date(text), values.texts[filled]) > 0.5
+
+
+def _is_plain(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?\d*[.,]?\d*", text))
+
+
+def _share(test: Callable[[str], object], texts: Array) -> float:
+    """Estimate the share of texts that pass, from a few that are spread over all."""
+    chosen = Counter(texts[np.linspace(0, len(texts) - 1, _GLANCE).astype(int)].tolist())
+    return sum(count for text, count in chosen.items() if test(text)) / _GLANCE
 
 
 def _crc(text: str) -> int:

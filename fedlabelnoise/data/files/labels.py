@@ -9,7 +9,7 @@ import numpy as np
 from fedlabelnoise.arrays import Array, Ints
 from fedlabelnoise.data import limits
 from fedlabelnoise.data.files.listed import Listing
-from fedlabelnoise.data.spelling import fold, in_order, look_up, shown, vocabulary
+from fedlabelnoise.data.spelling import fold, in_order, listed, look_up, shown, vocabulary
 from fedlabelnoise.errors import InputError
 
 _FEW_CLASSES = 20
@@ -23,9 +23,13 @@ def column(listing: Listing, name: str, key: str) -> Array:
     return cells
 
 
-def propose_classes(listing: Listing, cells: Array, notes: list[str]) -> tuple[str, ...]:
+def propose_classes(
+    listing: Listing, cells: Array, notes: list[str], may_split: bool = True
+) -> tuple[str, ...]:
     """List the labels in use, and warn of those that may be slips."""
     counts = vocabulary(cells)
+    if len(counts) == 1:  # then the case is all that tells them apart, as in AA, Aa and aa
+        counts = vocabulary(cells, fold_case=not may_split)
     limits.check(len(counts), limits.CLASSES, "classes", listing.path, "Check label-column.")
     for name, count in counts.items():
         if _PLACEHOLDER.fullmatch(fold(name)):
@@ -39,7 +43,10 @@ def propose_classes(listing: Listing, cells: Array, notes: list[str]) -> tuple[s
         elif common and count == 1 and len(counts) <= _FEW_CLASSES:
             notes.append(f"The label {shown(name)} occurs once, and is a class of its own.")
     if merged := sorted(set(cells.tolist()) - counts.keys() - {""}):
-        notes.append(f"The label {shown(merged[0])} counts as its commoner spelling.")
+        notes.append(
+            f"The label {shown(merged[0])} counts as its commoner spelling. If they differ, list "
+            "both among the classes of a schema."
+        )
     return in_order(counts)
 
 
@@ -53,7 +60,7 @@ def encode(
         where = listing.where(rows[0])
         if not text:
             raise InputError(f"{where}: the label is empty{others}. Fill it in or delete the row.")
-        known = ", ".join(map(shown, classes[:12])) + (" and more" if len(classes) > 12 else "")
+        known = listed(classes)
         raise InputError(
             f"{where}: the label {shown(text)} is none of the classes {known}{others}. Correct "
             "it, or add it to the classes of a schema."
@@ -61,25 +68,28 @@ def encode(
     return labels
 
 
-def checked_ids(listing: Listing) -> Array | None:
+def check_ids(listing: Listing) -> None:
     if listing.ids is None:
-        return None
+        return
+    refuse_empty(listing, listing.ids, "id")
     ids = listing.ids.tolist()
-    if "" in ids:
-        raise InputError(f"{listing.where(ids.index(''))}: the id is empty.")
     text, count = Counter(ids).most_common(1)[0]
     if count > 1:
         first = ids.index(text)
         raise InputError(
             f"{listing.where(ids.index(text, first + 1))}: the id {shown(text)} is taken by "
-            f"{listing.where(first)}. Each sample needs an id of its own."
+            f"{listing.where(first)}. Each sample needs an id of its own. If these are "
+            "several people's labels for one sample, set annotator-column."
         )
-    return listing.ids
 
 
-def owners(listing: Listing, cells: Array) -> tuple[tuple[str, ...], Ints]:
-    """Give the clients' names, and each sample's client."""
+def refuse_empty(listing: Listing, cells: Array, what: str) -> None:
     if (empty := cells == "").any():
-        raise InputError(f"{listing.where(int(empty.argmax()))}: the client is empty.")
+        raise InputError(f"{listing.where(int(empty.argmax()))}: the {what} is empty.")
+
+
+def numbered(listing: Listing, cells: Array, what: str) -> tuple[tuple[str, ...], Ints]:
+    """Give the names of the clients or annotators, and each row's number among them."""
+    refuse_empty(listing, cells, what)
     names = in_order(vocabulary(cells))
     return names, look_up(cells, names)

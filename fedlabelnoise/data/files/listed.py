@@ -27,6 +27,12 @@ class Listing:
         return self.roles.get(fold_heading(column))
 
 
+def column_name(config: RunConfig, key: str) -> str:
+    """Give the column that a key names; empty if it says `none`."""
+    name: str = config.as_keys()[key]
+    return "" if name.lower() == "none" else name
+
+
 def label_columns(config: RunConfig) -> list[str]:
     names = (config.label_column, config.true_label_column, config.test_label_column)
     return [name for name in names if name]
@@ -34,5 +40,6 @@ def label_columns(config: RunConfig) -> list[str]:
 
 def role_columns(config: RunConfig) -> list[str]:
     """Name the columns, other than the id, that say something about a sample and are no input."""
-    names = (*label_columns(config), config.client_column, config.annotator_column)
+    client = column_name(config, "client-column") or "client"  # ignored is not made an input
+    names = (*label_columns(config), client, column_name(config, "annotator-column"))
     return [name for name in names if name]

@@ -3,38 +3,28 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fedlabelnoise.arrays import TEXT, Array
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data import limits
-from fedlabelnoise.data.files import arrays, images, tables
+from fedlabelnoise.data.files import arrays, images, tables, text_files
 from fedlabelnoise.data.files.columns import FeatureColumns
 from fedlabelnoise.data.files.images import ImageFiles, Pictures
-from fedlabelnoise.data.files.listed import Listing, label_columns, role_columns
+from fedlabelnoise.data.files.listed import Listing, column_name, label_columns, role_columns
 from fedlabelnoise.data.files.numerals import read_columns
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.spelling import fold, fold_heading, shown
 from fedlabelnoise.errors import InputError
 
-LAYOUT = "train.csv, train.xlsx, train.npz, or a folder train with a folder for each class"
+FORMS = (
+    "Data must be CSV, TSV or JSON Lines (gzipped or not), Parquet, a workbook, an .npz file, "
+    "an image or a folder."
+)
 LABEL_HINT = "Set label-column."
 _STRAY = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
-
-
-def find(root: Path, part: str) -> Path | None:
-    """Find `train` or `test` in `root`. A table goes before the folder that it lists."""
-    try:
-        entries = sorted(root.iterdir())
-    except OSError as error:
-        raise InputError(f"Cannot read data-dir {root}: {error.strerror}.") from None
-    names = {f"{part}{suffix}" for suffix in (*tables.SUFFIXES, ".npz")}
-    found = [path for path in entries if path.name.lower() in names]
-    found = found or [path for path in entries if path.name.lower() == part and path.is_dir()]
-    if len(found) > 1:
-        raise InputError(f"{root} holds both {found[0].name} and {found[1].name}. Keep only one.")
-    return found[0] if found else None
 
 
 def column_names(path: Path, config: RunConfig) -> list[str]:
@@ -43,11 +33,29 @@ def column_names(path: Path, config: RunConfig) -> list[str]:
         return arrays.names(path)
     if path.is_dir() or path.suffix.lower() in images.SUFFIXES:
         return []
-    return tables.read_header(path, label_columns(config), LABEL_HINT)
+    return tables.read_header(path, label_columns(config), LABEL_HINT, **_options(config, True))
 
 
-def read(path: Path, config: RunConfig, schema: Schema | None, labelled: bool = True) -> Listing:
-    """Read any of the forms. Without `labelled`, as for `predict`, no label is needed."""
+def training_table(path: Path, config: RunConfig) -> tables.Table:
+    return tables.read_table(path, label_columns(config), LABEL_HINT, **_options(config, True))
+
+
+def _options(config: RunConfig, training: bool) -> dict[str, Any]:
+    encodings = [text_files.codec(config.encoding)] if config.encoding else text_files.ENCODINGS
+    return {"sheet": config.sheet, "encodings": encodings, "training": training}
+
+
+def read(
+    path: Path,
+    config: RunConfig,
+    schema: Schema | None,
+    labelled: bool = True,
+    training: bool = False,
+) -> Listing:
+    """Read any of the forms. Without `labelled`, as for `predict`, no label is needed.
+
+    Only `training` data must have every column and sheet that the keys name.
+    """
     suffix = path.suffix.lower()
     if path.is_dir():
         listing = _folder(path, config, labelled)
@@ -55,52 +63,54 @@ def read(path: Path, config: RunConfig, schema: Schema | None, labelled: bool = 
         listing = arrays.read(path, config, schema)
     elif suffix in images.SUFFIXES:
         listing = _images(path, [path], [path.name], {})
-    elif suffix in tables.SUFFIXES or not path.exists():
-        listing = _table(path, config, schema, labelled)
+    elif tables.is_table(path) or not path.exists():
+        listing = _table(path, config, schema, labelled, training)
     else:
-        raise InputError(f"{path} is not a .csv, .tsv, .xlsx or .npz file, an image or a folder.")
+        raise InputError(f"Cannot read {path}. {FORMS}")
     if schema and isinstance(listing.inputs, Pictures) != bool(schema.images):
         kinds = ("a table", "images") if schema.images else ("images", "a table")
         raise InputError(f"{path} holds {kinds[0]}, but the schema describes {kinds[1]}.")
     return listing
 
 
-def _table(path: Path, config: RunConfig, schema: Schema | None, labelled: bool) -> Listing:
+def _table(
+    path: Path, config: RunConfig, schema: Schema | None, labelled: bool, training: bool
+) -> Listing:
+    options = _options(config, training)
     if labelled or schema is None:
-        table = tables.read_table(path, label_columns(config), LABEL_HINT)
+        table = tables.read_table(path, label_columns(config), LABEL_HINT, **options)
     else:
         used = [name for name, column in schema.columns.items() if column.type != "ignore"]
-        table = tables.read_table(path, used or [config.path_column])
-    for key in ("id-column", "path-column"):
-        if (
-            (name := config.chosen(key))
-            and table.get(name) is None
-            and path.stem.lower() == "train"
-        ):
+        table = tables.read_table(path, used or [config.path_column], **options)
+
+    def cells_of(key: str) -> Array | None:
+        cells = table.get(name) if (name := column_name(config, key)) else None
+        if training and name and cells is None and config.chosen(key):
             raise InputError(f"{path} has no column {shown(name)}, which {key} names.")
+        return cells
+
     names = role_columns(config)
     roles = {fold_heading(n): cells for n in names if (cells := table.get(n)) is not None}
-    ids, paths = table.get(config.id_column), table.get(config.path_column)
+    ids, paths, where = cells_of("id-column"), cells_of("path-column"), table.where
     inputs: FeatureColumns | Pictures
     if paths is not None and not (schema and schema.columns):
         if (empty := paths == "").any():
-            raise InputError(f"{table.where(int(empty.argmax()))}: the path is empty.")
-        inputs = ImageFiles(paths=_located(path, paths.tolist()), where=table.where)
+            raise InputError(f"{where(int(empty.argmax()))}: the path is empty.")
+        inputs = ImageFiles(paths=_located(path, paths.tolist()), where=where)
         ids = paths if ids is None else ids
     else:
-        taken = {*roles, fold_heading(config.id_column)}
-        rest = {n: cells for n, cells in table.columns.items() if fold_heading(n) not in taken}
-        _refuse_image_names(path, rest, schema)
+        taken = {*roles, fold_heading(column_name(config, "id-column") or "id")}
+        rest = {n: cells for n, cells in table.stored.items() if fold_heading(n) not in taken}
+        if not (schema and schema.columns) and column_name(config, "path-column"):
+            _refuse_image_names(path, rest)
         values = read_columns(rest, table.separator, config.decimal)
-        inputs = FeatureColumns(str(path), values, len(table.rows), table.where)
-    return Listing(path=path, inputs=inputs, ids=ids, roles=roles, where=table.where)
+        inputs = FeatureColumns(str(path), values, len(table.rows), where)
+    return Listing(path=path, inputs=inputs, ids=ids, roles=roles, where=where, notes=table.notes)
 
 
-def _refuse_image_names(path: Path, columns: dict[str, Array], schema: Schema | None) -> None:
+def _refuse_image_names(path: Path, columns: dict[str, Array]) -> None:
     for name, cells in columns.items():
-        if os.path.splitext(cells[0])[1].lower() in images.SUFFIXES and not (
-            schema and schema.columns
-        ):
+        if os.path.splitext(str(cells[0]))[1].lower() in images.SUFFIXES:
             raise InputError(
                 f"The column {shown(name)} of {path} names images. To train on them, set "
                 "path-column to it."
@@ -111,7 +121,8 @@ def _located(table: Path, paths: list[str]) -> list[Path]:
     """Paths start at the table's folder, or at the folder beside it that has its name."""
     relative, base = [path.replace("\\", "/") for path in paths], table.parent
     if not any(os.path.exists(base / path) for path in relative[:20]):
-        namesakes = (p for p in base.iterdir() if fold(p.name) == fold(table.stem) and p.is_dir())
+        stem = fold(table.name[: table.name.lower().rindex(tables.suffix_of(table))])
+        namesakes = (p for p in base.iterdir() if fold(p.name) == stem and p.is_dir())
         base = next(namesakes, base)
     return [base / path for path in relative]
 

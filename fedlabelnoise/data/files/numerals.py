@@ -1,19 +1,25 @@
-"""Read columns of text as numbers, with a decimal point or a decimal comma."""
+"""Read columns as numbers: with a decimal point or comma, a percent sign, a currency or a unit."""
 
 import re
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from fedlabelnoise.arrays import TEXT, Array, Floats, Mask
-from fedlabelnoise.data.spelling import factorise
+from fedlabelnoise.arrays import TEXT, Array, Floats, Ints, Mask
+from fedlabelnoise.data.files import units
+from fedlabelnoise.data.files.scaling import is_code
+from fedlabelnoise.data.schema import Column
+from fedlabelnoise.data.spelling import as_text, factorise
 
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "?", "-", "."})
 _LARGEST = 1e30
 _EVIDENCE_CELLS = 5_000
 _DECORATED = re.compile(r"[<>≤≥~(]?=?\s*[-+]?[$€£]?\s*[\d.,' ]*\d\s*[%$€£)]?-?|#[A-Z/0]+[!?]")
 _SPACES = "'\u2019 \u00a0\u202f"
+# Babel's parse_decimal wants one known locale, and takes a Python call for each cell.
 _GRAMMAR = {
     mark: re.compile(
         rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{other}{_SPACES}]\d{{3}})+(?:[{mark}]\d+)?"
@@ -24,29 +30,74 @@ _GRAMMAR = {
 
 
 @dataclass(frozen=True)
+class Marks:
+    """What a file says about its decimal mark."""
+
+    asked: str | None
+    shown: str | None
+    """The one mark that its columns prove."""
+    point_is_likely: bool
+    """As in a workbook, or between commas."""
+
+    def read(self, cells: Array, evidence: tuple[str | None, int | None]) -> "Values":
+        mark, ambiguous = self.asked or evidence[0] or self.shown, evidence[1]
+        if mark or (ambiguous is not None and self.point_is_likely and "," not in cells[ambiguous]):
+            ambiguous = None
+        values = Values.of_numbers(_read(cells, mark or "."))
+        return replace(values, cells=cells, ambiguous=ambiguous, marks=self)
+
+
+@dataclass(frozen=True)
 class Values:
     """One column of a table or an array."""
 
     numbers: Floats
-    """NaN where a cell is empty or is no number."""
+    """NaN where a cell is empty or is no plain number."""
     non_numeric: Mask
-    """The cells that are neither empty nor a number."""
+    """The cells that are neither empty nor a plain number."""
     cells: Array | None = None
     ambiguous: int | None = None
     """A cell, such as 1,234, whose decimal mark nothing in the file settles."""
+    marks: Marks | None = None
+    unit: str = ""
 
     @classmethod
-    def of_numbers(cls, numbers: Floats) -> "Values":
-        non_numeric = np.abs(numbers) > _LARGEST
-        return cls(
-            np.where(non_numeric, np.nan, numbers) if non_numeric.any() else numbers, non_numeric
-        )
+    def of_numbers(cls, numbers: Array) -> "Values":
+        floats = numbers.astype(np.promote_types(numbers.dtype, np.float32), copy=False)
+        non_numeric = np.abs(floats) > _LARGEST
+        floats = np.where(non_numeric, np.nan, floats) if non_numeric.any() else floats
+        return cls(floats, non_numeric, numbers if numbers.dtype.kind in "iu" else None)
 
     @property
     def texts(self) -> Array:
         if self.cells is not None:
-            return self.cells
-        return np.where(np.isnan(self.numbers) & ~self.non_numeric, "", self.numbers.astype(TEXT))
+            return as_text(self.cells)
+        return np.where(self.non_numeric, "nan", as_text(self.numbers))
+
+    def at(self, rows: Ints) -> "Values":
+        cells = None if self.cells is None else self.cells[rows]
+        ambiguous = None if self.ambiguous is None else _evidence(self.texts[rows])[1]
+        return Values(self.numbers[rows], self.non_numeric[rows], cells, ambiguous, self.marks)
+
+    @cached_property
+    def measured(self) -> "Values":
+        """The column read with the unit that most of its cells bear; itself if there is none."""
+        if not (self.marks and self.non_numeric.any()):
+            return self
+        if not (unit := units.commonest(Counter(self.texts[self.non_numeric].tolist()))):
+            return self
+        texts, codes = factorise(self.texts)
+        bare = np.array([_without(unit, text) for text in texts], TEXT)[codes]
+        read = self.marks.read(bare, _evidence(bare))
+        if read.non_numeric.sum() > np.isfinite(read.numbers).sum():
+            return self
+        numbers = read.numbers / 100 if unit == "%" else read.numbers
+        return replace(read, numbers=numbers, cells=self.cells, unit=unit)
+
+    def numbers_for(self, column: Column) -> Floats:
+        """Give the numbers as the schema means them: NaN also for its `missing` codes."""
+        numbers = self.measured.numbers.astype(np.float64)
+        return np.where(is_code(numbers, column.missing), np.nan, numbers)
 
 
 def read_columns(columns: dict[str, Array], separator: str, decimal: str) -> dict[str, Values]:
@@ -55,22 +106,27 @@ def read_columns(columns: dict[str, Array], separator: str, decimal: str) -> dic
     A column that shows none follows the others. If they show none either, a point is a
     decimal point in a workbook and between commas; anything else is left in doubt.
     """
-    evidence = {name: _evidence(cells) for name, cells in columns.items()}
-    shown = {mark for mark, _ in evidence.values() if mark}
-    asked, found = {"point": ".", "comma": ","}.get(decimal), {}
-    for name, cells in columns.items():
-        mark, ambiguous = evidence[name]
-        mark = asked or mark or (min(shown) if len(shown) == 1 else None)
-        if mark or (ambiguous is not None and separator in "," and "," not in cells[ambiguous]):
-            ambiguous = None
-        values = Values.of_numbers(_read(cells, mark or "."))
-        found[name] = Values(values.numbers, values.non_numeric, cells, ambiguous)
-    return found
+    evidence = {name: _evidence(cells) for name, cells in columns.items() if cells.dtype == TEXT}
+    proven = {mark for mark, _ in evidence.values() if mark}
+    asked = {"point": ".", "comma": ","}.get(decimal)
+    marks = Marks(asked, min(proven) if len(proven) == 1 else None, separator in ",")
+    return {
+        name: marks.read(cells, evidence[name]) if name in evidence else Values.of_numbers(cells)
+        for name, cells in columns.items()
+    }
 
 
 def looks_numeric(text: str) -> bool:
     """Say whether a cell that is no number was meant as one: `12%`, `>100`, `#DIV/0!`."""
     return len(text) < 40 and bool(_DECORATED.fullmatch(text))
+
+
+def _without(unit: str, text: str) -> str:
+    """Strip the unit. A bare number may be in another one, unless it is 0 or a sum of money."""
+    number, own = units.split(text) or (text, "")
+    if units.same(own, unit) or (not own and units.is_currency(unit)):
+        return number
+    return text if text.casefold() in MISSING or text == "0" else "other"
 
 
 def _number(text: str, mark: str) -> float:

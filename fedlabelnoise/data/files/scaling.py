@@ -11,6 +11,8 @@ from fedlabelnoise.data.schema import Column
 
 QUANTILES = (0.02, 0.1, 0.9, 0.98)
 """Each is a value of the column: the one at or next to that share, towards the middle."""
+CLIP = 10.0
+"""Scaled numbers are held within this, so that one outlier cannot derail the training."""
 FEWEST = 20
 """With fewer numbers than this, none can be called unusual."""
 _CODE = re.compile(

@@ -99,8 +99,8 @@ def test_columns_become_inputs_by_pencil(tmp_path):
         ("a;label\n1,234;x\n2,345;y\n", "row 2: '1,234' .* decimals or thousands"),
         ("label\nx\ny\n", "no column to learn from"),
         ("file,label\na.png,x\nb.png,y\n", "names images.*path-column"),
-        ("a,label\n1,caf\xe9\n".encode("cp1252"), "not UTF-8"),
-        ("a,label\n1,x\n".encode("utf-16"), "not UTF-8"),
+        (b"a,label\n1,\x81\x8d\n", "not UTF-8, UTF-16 or Windows-1252 text. Set encoding"),
+        ("a,label\n1,x\n".encode("utf-16-le"), "not text in .* Set encoding"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, cause):
@@ -138,7 +138,7 @@ def test_ids_and_copies_of_the_label_are_warned_of(tmp_path):
     notes = " ".join(load(write_csv(tmp_path / "train.csv", rows).parent).notes)
     assert "'patient_no' looks like an id" in notes
     assert "'code' looks like a copy of the label" in notes
-    assert "'name' looks like an id, a date or free text, so it is not used" in notes
+    assert "'name' looks like an id or free text, so it is not used" in notes
     assert not re.search("weight|height|ward", notes)
 
 

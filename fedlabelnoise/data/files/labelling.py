@@ -1,0 +1,103 @@
+"""What a file says about its samples beside their inputs: labels, ids, clients and annotators."""
+
+from dataclasses import dataclass, replace
+
+from fedlabelnoise.arrays import Array, Ints
+from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.data.files import labels
+from fedlabelnoise.data.files.answers import Grouping
+from fedlabelnoise.data.files.columns import FeatureColumns
+from fedlabelnoise.data.files.listed import Listing, column_name
+from fedlabelnoise.data.schema import Schema
+from fedlabelnoise.data.spelling import fold_heading, look_up, shown
+from fedlabelnoise.data.types import Answers, Samples
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelling:
+    """Its arrays have an entry a sample. With annotators that is less than one a row."""
+
+    y: Ints
+    true: Ints | None = None
+    owners: Ints | None = None
+    clients: tuple[str, ...] = ()
+    grouping: Grouping | None = None
+    answers: Answers | None = None
+
+    def on(self, rows: Samples, schema: Schema) -> Samples:
+        """Label the encoded rows of the file."""
+        samples = rows
+        if grouping := self.grouping:
+            _refuse_differing_inputs(grouping, rows, schema)
+            samples = rows.at(grouping.first)
+        return replace(samples, y=self.y, true=self.true, owners=self.owners, answers=self.answers)
+
+    def collapsed(self, grouping: Grouping, classes: tuple[str, ...]) -> "Labelling":
+        return replace(
+            self,
+            y=grouping.majority(self.y, classes),
+            true=None if self.true is None else grouping.known(self.true),
+            owners=None if self.owners is None else grouping.shared(self.owners, "client"),
+            grouping=grouping,
+            answers=grouping.answers(self.y),
+        )
+
+
+def of_training(found: Listing, config: RunConfig, classes: tuple[str, ...]) -> Labelling:
+    result = Labelling(y=labels.encode(found, _cells(found, config, "label-column"), classes))
+    if config.true_label_column:
+        cells = _cells(found, config, "true-label-column")
+        result = replace(result, true=labels.encode(found, cells, classes, optional=True))
+    name = column_name(config, "client-column")
+    if name and (config.chosen("client-column") or found.get(name) is not None):
+        clients, owners = labels.numbered(found, _cells(found, config, "client-column"), "client")
+        result = replace(result, clients=clients, owners=owners)
+    if not column_name(config, "annotator-column"):
+        labels.check_ids(found)
+        return result
+    grouping = Grouping.of(found, _cells(found, config, "annotator-column"))
+    return result.collapsed(grouping, classes)
+
+
+def of_test(
+    found: Listing,
+    config: RunConfig,
+    classes: tuple[str, ...],
+    clients: tuple[str, ...],
+    notes: list[str],
+) -> Labelling:
+    """A test sample of no known client has the owner -1."""
+    true = config.true_label_column
+    name = config.test_label_column or (true if found.get(true) is not None else "")
+    key = "test-label-column" if name else "label-column"
+    cells = labels.column(found, name := name or config.label_column, key)
+    if fold_heading(name) == fold_heading(config.label_column) != fold_heading(true):
+        notes.append(
+            f"Accuracy is measured against the labels given in {found.path.name}. If those are "
+            "noisy too, it is only a rough guide."
+        )
+    result = Labelling(y=labels.encode(found, cells, classes))
+    if clients and (client_cells := found.get(config.client_column)) is not None:
+        result = replace(result, owners=look_up(client_cells, clients))
+    annotators = found.get(column_name(config, "annotator-column"))
+    if annotators is None or (annotators == "").all():
+        return result
+    return result.collapsed(Grouping.of(found, annotators), classes)
+
+
+def _cells(found: Listing, config: RunConfig, key: str) -> Array:
+    return labels.column(found, config.as_keys()[key], key)
+
+
+def _refuse_differing_inputs(grouping: Grouping, rows: Samples, schema: Schema) -> None:
+    table = grouping.listing.inputs
+    if not isinstance(table, FeatureColumns):
+        grouping.shared(rows.content, "image" if schema.images else "input")
+        return
+    advice = "If that column is about the answer, give it the type `ignore` in the schema."
+    for name, column, values in table.used(schema.columns):
+        if column.type == "number":
+            cells: Array = values.numbers_for(column)
+        else:
+            cells = look_up(values.texts, column.values) if column.values else values.texts
+        grouping.shared(cells, shown(name), advice)

@@ -1,0 +1,145 @@
+"""Warn of columns that would let a model cheat, and of cells that would mislead it."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from fedlabelnoise.arrays import TEXT, Floats, Ints
+from fedlabelnoise.data.files import scaling
+from fedlabelnoise.data.files.columns import FEW, FeatureColumns
+from fedlabelnoise.data.files.numerals import Values
+from fedlabelnoise.data.schema import Column, Schema
+from fedlabelnoise.data.spelling import factorise, fold, fold_heading, listed, look_up, shown
+
+_ID_NAME = re.compile(r"(^|_)(id|no|nr|index|uuid|key)$|^unnamed")
+_ADVICE = "If so, give it the type `ignore` in the schema."
+_MOST_NOTES = 6
+
+
+def of_columns(table: FeatureColumns, schema: Schema, labels: Ints) -> list[str]:
+    """Name the columns that look like ids or like the label, and those that the schema lacks."""
+    found = []
+    for name, column, values in table.used(schema.columns):
+        if column.type == "text":
+            continue
+        if _is_id(name, values):
+            found.append(f"The column {shown(name)} looks like an id. {_ADVICE}")
+        elif _copies(values, labels, schema.classes):
+            found.append(f"The column {shown(name)} looks like a copy of the label. {_ADVICE}")
+    known = set(map(fold_heading, schema.columns))
+    if extra := [name for name in table.columns if fold_heading(name) not in known]:
+        found.append(f"The schema does not list {listed(extra)}: not used.")
+    return found
+
+
+def of_cells(table: FeatureColumns, schema: Schema) -> list[str]:
+    """Name the cells that are not taken as they stand."""
+    checks = {"number": _of_numbers, "category": _of_categories}
+    notes = (
+        note
+        for name, column, values in table.used(schema.columns)
+        if column.type in checks
+        for note in checks[column.type](table, name, column, values)
+    )
+    found = list(islice(notes, _MOST_NOTES))
+    if more := sum(1 for _ in notes):
+        found.append(f"{table.source} has {more:,} more such findings, in other columns.")
+    return found
+
+
+def _of_numbers(table: FeatureColumns, name: str, column: Column, values: Values) -> Iterator[str]:
+    def cells(rows: Ints) -> str:
+        text = values.at(rows[:1]).texts[0]
+        return f"{table.where(rows[0])}: {shown(text)} in the column {shown(name)}"
+
+    if len(rows := np.flatnonzero(scaling.is_code(values.measured.numbers, column.missing))):
+        yield (
+            f"{cells(rows)} looks like a code for a missing value. Such cells ({len(rows):,}) "
+            "count as empty. The schema can change that."
+        )
+    if values.measured.unit == "%" and not column.unit:
+        yield f"In {table.source}, {shown(name)} holds percentages: 12% is read as 0.12."
+    if name in table.in_other_units:
+        return
+    scaled = (values.numbers_for(column) - column.center) / column.scale
+    known, clipped = scaled[~np.isnan(scaled)], np.abs(scaled) > scaling.CLIP
+    low, high = scaling.usual_range_of(known)
+    wild = clipped & ((scaled < low) | (scaled > high) | (np.abs(scaled) > 1e4))
+    if clipped.mean() > 0.2 or _is_elsewhere(known):
+        yield (
+            f"In {table.source}, {shown(name)} lies far from the schema's center and scale. "
+            "Is it in another unit?"
+        )
+    elif len(rows := np.flatnonzero(wild)):
+        yield (
+            f"{cells(rows)} lies far from the other values. Such cells ({len(rows):,}) are held "
+            f"at {scaling.CLIP:g} deviations from the center. Check them."
+        )
+
+
+def _is_elsewhere(scaled: Floats) -> bool:
+    """Say whether most values lie off the center, or in a sliver of the expected spread."""
+    if len(scaled) < scaling.FEWEST:
+        return False
+    low, middle, high = np.quantile(scaled, [0.02, 0.5, 0.98])
+    return bool(abs(middle) > 4 or (0 < high - low < 0.1 and abs(middle) > 0.5))
+
+
+def _of_categories(
+    table: FeatureColumns, name: str, column: Column, values: Values
+) -> Iterator[str]:
+    texts, codes = factorise(values.texts)
+    matches = look_up(np.array(texts, TEXT), column.values).tolist()
+    merged = [
+        (index, column.values[match])
+        for index, match in enumerate(matches)
+        if match >= 0 and fold(texts[index], case=False) != fold(column.values[match], case=False)
+    ]
+    for index, value in merged[:1]:
+        yield (
+            f"{table.where(int((codes == index).argmax()))}: {shown(texts[index])} in the column "
+            f"{shown(name)} counts as {shown(value)}. If they differ, list both in the schema."
+        )
+    unknown = (np.array(matches) < 0) & (np.array(texts, TEXT) != "")
+    if len(rows := np.flatnonzero(unknown[codes])):
+        yield (
+            f"{table.where(rows[0])}: the schema does not list {shown(texts[codes[rows[0]]])} "
+            f"for {shown(name)}. Such cells ({len(rows):,}) count as empty."
+        )
+
+
+def _is_id(name: str, values: Values) -> bool:
+    """Whole numbers that are named like an id, or never repeat and count up or lie close."""
+    numbers = values.numbers
+    if len(numbers) < 20 or not (numbers == np.rint(numbers)).all():
+        return False
+    distinct = len(np.unique(numbers))
+    if _ID_NAME.search(fold_heading(re.sub("(?<=[a-z])I[Dd]$", " id", name))):
+        return distinct > FEW
+    counts_up = (np.diff(numbers) > 0).all() or np.ptp(numbers) < 2 * len(numbers)
+    return bool(distinct == len(numbers) and counts_up)
+
+
+def _copies(values: Values, labels: Ints, classes: tuple[str, ...]) -> bool:
+    """A few values that give the label away, or the classes' own names, mostly the same."""
+    if values.non_numeric.any():
+        same = look_up(values.texts, classes)
+        if np.mean(same >= 0) > 0.9 and _beats_guessing(np.mean(same == labels), labels, 0.3):
+            return True
+        codes = factorise(values.texts)[1]
+    elif len(np.unique(values.numbers[:10_000])) > 2 * len(classes):
+        return False
+    else:
+        codes = np.unique(values.numbers, return_inverse=True)[1]
+    if codes.max() >= min(2 * len(classes), len(labels) / 4):
+        return False
+    counts = np.zeros((codes.max() + 1, len(classes)))
+    np.add.at(counts, (codes, labels), 1)
+    return _beats_guessing(counts.max(axis=1).sum() / len(labels), labels, 0.9)
+
+
+def _beats_guessing(right: float | np.floating, labels: Ints, by: float) -> bool:
+    guess = np.bincount(labels).max() / len(labels)
+    return bool(guess < 1 and right - guess >= by * (1 - guess))

@@ -1,0 +1,58 @@
+"""Tell the number in a cell from its percent sign, currency or unit."""
+
+import re
+import unicodedata
+from collections import Counter
+from functools import lru_cache
+
+_SIGNS = "-+\u2212("
+_QUANTITY = re.compile(
+    rf"""(?P<sign>[{_SIGNS}]?) \s* (?P<before>[^{_SIGNS}\d\s]{{0,4}}?) \s* (?P<inner>[{_SIGNS}]?)
+    (?P<digits>[.,]?\d (?:[\d.,'\u2019\s]*\d)? (?:e[-+]?\d+)?) \)? \s*
+    (?P<after>[^{_SIGNS}\d\s.,:;)_/] [^\d\s()]{{0,14}} [23]?)? \)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_BEFORE_A_SUM = {"%", "kr", "kr.", "Fr.", "Rs", "Rs.", "Rp", "RM"}
+
+
+def split(text: str) -> tuple[str, str] | None:
+    """Give `('-1,200', '$')` for `-$1,200` or `($1,200)`; None if it has no number and unit."""
+    if len(text) > 40 or not (match := _QUANTITY.fullmatch(text)):
+        return None
+    before, after = match["before"], match["after"] or ""
+    if bool(before) == bool(after) or (before and not _may_lead(before)):  # P001 is a name
+        return None
+    sign = match["sign"] + match["inner"]
+    if ("(" in sign) != (")" in text):
+        return None
+    return sign.replace("(", "-") + match["digits"], before or after
+
+
+def commonest(cells: Counter[str]) -> str:
+    """Give the unit that most of the commonest cells bear, if any does."""
+    found = Counter[str]()
+    for text, count in cells.most_common(1_000):
+        if parts := split(text):
+            found[parts[1]] += count
+    return max(sorted(found), key=found.__getitem__, default="")
+
+
+@lru_cache(1_000)
+def same(unit: str, other: str) -> bool:
+    """`Kg` is `kg`, and `years` is `year`, but `ms` is not `m`."""
+    one, two = (
+        unicodedata.normalize("NFKC", each).casefold().rstrip(".") for each in (unit, other)
+    )
+    shorter, longer = sorted((one, two), key=len)
+    return one == two or (longer == f"{shorter}s" and len(shorter) > 1)
+
+
+@lru_cache(1_000)
+def is_currency(unit: str) -> bool:
+    from babel.numbers import is_currency
+
+    return any(unicodedata.category(character) == "Sc" for character in unit) or is_currency(unit)
+
+
+def _may_lead(unit: str) -> bool:
+    return unit in _BEFORE_A_SUM or is_currency(unit)

@@ -1,0 +1,53 @@
+"""Keep a large table's encoded samples in the cache, where every process can map them."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from fedlabelnoise.arrays import TEXT
+from fedlabelnoise.data.cache import mapped
+from fedlabelnoise.data.types import Answers, Dataset, Samples, Task
+
+_NUMBERS = ("x", "y", "true", "owners", "checks", "source_rows")
+_TEXTS = ("ids", "texts")
+_ANSWERS = ("sample", "annotator", "label")
+_NAMES = ("clients", "notes", "annotators")
+
+
+def store(folder: Path, dataset: Dataset) -> None:
+    about = {"task": asdict(dataset.task)} | {name: getattr(dataset, name) for name in _NAMES}
+    (folder / "about.json").write_text(json.dumps(about))
+    for part, samples in (("train", dataset.train), ("test", dataset.test)):
+        for name in _NUMBERS:
+            if (array := getattr(samples, name, None)) is not None:
+                np.save(folder / f"{part}.{name}.npy", array[:])
+        for name in _TEXTS:
+            if (array := getattr(samples, name, None)) is not None:
+                (folder / f"{part}.{name}.json").write_text(json.dumps(array.tolist()))
+        if samples and samples.answers:
+            np.save(folder / f"{part}.answers.npy", [getattr(samples.answers, n) for n in _ANSWERS])
+
+
+def restore(folder: Path) -> Dataset | None:
+    """Give None if nothing was stored."""
+    if not (train := _samples(folder, "train")):
+        return None
+    about = json.loads((folder / "about.json").read_text())
+    task = TypeAdapter(Task).validate_python(about["task"])
+    return Dataset(task, train, _samples(folder, "test"), **{n: tuple(about[n]) for n in _NAMES})
+
+
+def _samples(folder: Path, part: str) -> Samples | None:
+    fields: dict[str, Any] = {}
+    for path in folder.glob(f"{part}.*"):
+        name = path.name.split(".")[1]
+        fields[name] = (
+            np.array(json.loads(path.read_text()), TEXT) if name in _TEXTS else mapped(path)
+        )
+    if "answers" in fields:
+        fields["answers"] = Answers(*fields["answers"])
+    return Samples(**fields) if fields else None
