@@ -31,7 +31,7 @@ def read(path: Path, config: RunConfig, schema: Schema | None) -> Listing:
     The user's own network gets a scaled table or standardised images if it takes those, as the
     built-in ones do. Otherwise it gets the samples as they are.
     """
-    found = listing.read(path, config, schema)
+    found = listing.read(path, config, schema, training=True)
     if schema or not isinstance(raw := found.inputs, RawArray):
         return found
     if not is_function(config.model):

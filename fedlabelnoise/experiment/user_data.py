@@ -26,12 +26,13 @@ from fedlabelnoise.data.files.columns import FeatureColumns
 from fedlabelnoise.data.files.labelling import Labelling
 from fedlabelnoise.data.files.layout import paths as paths
 from fedlabelnoise.data.files.listed import Listing, column_name, label_columns
+from fedlabelnoise.data.files.raw_arrays import RawArray
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.spelling import as_text, fold_heading, look_up, shown
 from fedlabelnoise.data.types import Dataset, Samples, Task
 from fedlabelnoise.encoders.table import encode_table
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.experiment import table_cache
+from fedlabelnoise.experiment import array_forms, table_cache
 
 NO_TEST_SET = "data-dir has no test set, so there is no accuracy."
 LARGE_TABLE_BYTES = 4 * 2**20
@@ -65,7 +66,7 @@ def has_columns(config: RunConfig, names: Iterable[str]) -> set[str]:
 
 
 def training_listing(config: RunConfig, schema: Schema | None = None) -> Listing:
-    return listing.read(layout.training_path(config), config, schema, training=True)
+    return array_forms.read(layout.training_path(config), config, schema)
 
 
 def training_table(config: RunConfig) -> tables.Table | None:
@@ -103,6 +104,8 @@ def defaults(dataset: Dataset, clients: int | None, each: int | None = None) -> 
 def task_of(schema: Schema) -> Task:
     if images := schema.images:
         return Task(images.shape, schema.classes, 255, images.mean, images.std, schema)
+    if arrays := schema.arrays:
+        return Task(arrays.shape, schema.classes, 1, 0, 1, schema)
     return Task((schema.width,), schema.classes, 1, 0, 1, schema)
 
 
@@ -121,6 +124,8 @@ def inputs_of(found: Listing, schema: Schema, config: RunConfig, notes: list[str
         return Samples(
             x, np.full(len(x), -1), ids=found.ids, checks=checks, texts=found.inputs.texts(schema)
         )
+    if isinstance(raw := found.inputs, RawArray):
+        return Samples(raw, np.full(len(raw), -1), ids=found.ids, checks=raw.checks())
     assert schema.images
     pictures = replace(found.inputs, form=schema.images)
     checks, unknown = pictures.checks(Cache.at(config.cache_dir)), np.full(len(pictures), -1)
@@ -155,7 +160,7 @@ def _read(
     train_path: Path, test_path: Path | None, config: RunConfig, given: Schema | None
 ) -> Dataset:
     notes = list[str]()
-    found = listing.read(train_path, config, given, training=True)
+    found = array_forms.read(train_path, config, given)
     found, schema, labelled = _examined(found, config, given, notes)
     if len(schema.classes) < 2:
         raise InputError(f"{train_path} has one class only, {shown(schema.classes[0])}.")
@@ -180,6 +185,8 @@ def _examined(
     cells = labels.column(found, config.label_column, "label-column")
     classes = given.classes if given else labels.propose_classes(found, cells, notes)
     labelled = labelling.of_training(found, config, classes)
+    if isinstance(found.inputs, RawArray):
+        return found, given or Schema(classes=classes, arrays=found.inputs.form), labelled
     if not isinstance(found.inputs, FeatureColumns):
         schema = given or Schema(classes=classes, images=found.inputs.propose())
         return found, sized(schema, config), labelled

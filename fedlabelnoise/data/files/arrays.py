@@ -1,7 +1,11 @@
 """List the samples in an `.npz` file."""
 
+import math
 import zipfile
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +16,14 @@ from fedlabelnoise.data.files.columns import FeatureColumns
 from fedlabelnoise.data.files.images import ImageArray, Pictures
 from fedlabelnoise.data.files.listed import Listing, role_columns
 from fedlabelnoise.data.files.numerals import Values
+from fedlabelnoise.data.files.raw_arrays import RawArray, is_sparse
 from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.spelling import fold_heading
 from fedlabelnoise.errors import InputError, describe
+from fedlabelnoise.user_code import is_function
+
+SPARSE_PARTS = ("x_data", "x_indices", "x_indptr", "x_shape")
+"""The arrays that stand for `x` if it is sparse: those of SciPy's CSR format."""
 
 
 def names(path: Path) -> list[str]:
@@ -27,12 +36,10 @@ def names(path: Path) -> list[str]:
 
 
 def read(path: Path, config: RunConfig, schema: Schema | None) -> Listing:
+    """Without a schema, samples for the user's own network stay raw: it may take either form."""
     arrays = _load(path)
-    if (x := arrays.get("x")) is None:
-        raise InputError(f"{path} needs the arrays x and y, and holds {', '.join(arrays)}.")
-    if x.dtype.kind not in "buif" or not 2 <= x.ndim <= 4 or not x.size:
-        raise InputError(f"In {path}, x must be rows of numbers or images: {x.shape} {x.dtype}.")
-    limits.check(samples := len(x), limits.SAMPLES, "samples", path)
+    x = _samples_in(arrays, path)
+    limits.check(samples := x.shape[0], limits.SAMPLES, "samples", path)
 
     def text(name: str) -> Array | None:
         if (array := arrays.get(fold_heading(name))) is None:
@@ -57,15 +64,80 @@ def read(path: Path, config: RunConfig, schema: Schema | None) -> Listing:
     }
     if (y := text("y")) is not None:
         roles.setdefault(fold_heading(config.label_column), y)
-    inputs: FeatureColumns | Pictures
-    if x.ndim == 2:
-        limits.check(x.shape[1], limits.COLUMNS, "columns", path)
-        x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
-        columns = {f"x{index}": Values.of_numbers(values) for index, values in enumerate(x.T)}
-        inputs = FeatureColumns(str(path), columns, len(x), where)
+    inputs: FeatureColumns | Pictures | RawArray
+    if schema and schema.arrays:
+        inputs = RawArray.of(x, schema.arrays, str(path))
+    elif schema is None and (is_function(config.model) or not has_plain_form(x)):
+        inputs = RawArray.as_it_is(x, str(path))
     else:
-        inputs = ImageArray.of(x, str(path))
-    return Listing(path=path, inputs=inputs, ids=text(config.id_column), roles=roles, where=where)
+        _check_fit(x, schema, path)
+        inputs = plain_form(x, path, where)
+    known = {"x", "y", *SPARSE_PARTS, *roles, fold_heading(config.id_column)}
+    unused = ", ".join(name for name in arrays if name not in known)
+    notes = (f"Only x is the input, so these are not used: {unused}.",) if unused else ()
+    ids = text(config.id_column)
+    return Listing(path=path, inputs=inputs, ids=ids, roles=roles, where=where, notes=notes)
+
+
+def has_plain_form(x: Any) -> bool:
+    return not is_sparse(x) and x.ndim <= 4
+
+
+def plain_form(x: Any, path: Path, where: Callable[[int], str]) -> FeatureColumns | Pictures:
+    """Take rows of numbers as a table, and samples with two or three axes as images."""
+    if x.ndim > 2:
+        return ImageArray.of(x, str(path))
+    limits.check(x.shape[1], limits.COLUMNS, "columns", path)
+    number = np.promote_types(x.dtype, np.float32)
+    if is_sparse(x):  # for a model that was trained on a table
+        limits.check(math.prod(x.shape), limits.CELLS, "cells", path)
+        by_column = x.tocsc()
+        cells = (by_column[:, [index]].toarray().ravel() for index in range(x.shape[1]))
+    else:
+        cells = x.astype(number, copy=False).T
+    columns = {
+        f"x{index}": Values.of_numbers(values.astype(number, copy=False))
+        for index, values in enumerate(cells)
+    }
+    return FeatureColumns(str(path), columns, x.shape[0], where)
+
+
+def _samples_in(arrays: dict[str, Array], path: Path) -> Any:
+    x: Any = arrays.get("x")
+    if x is None and arrays.keys() >= set(SPARSE_PARTS):
+        x = _sparse(arrays, path)
+    if x is None:
+        raise InputError(f"{path} needs the arrays x and y, and holds {', '.join(arrays)}.")
+    if x.dtype.kind not in "buif" or x.ndim < 2 or not math.prod(x.shape):
+        raise InputError(f"In {path}, x must be rows of numbers or images: {x.shape} {x.dtype}.")
+    return x
+
+
+def _sparse(arrays: dict[str, Array], path: Path) -> Any:
+    from scipy.sparse import csr_array
+
+    *parts, shape = (arrays[name] for name in SPARSE_PARTS)
+    try:
+        matrix = csr_array(tuple(parts), shape=tuple(shape))
+        matrix.check_format()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"In {path}, x is no sparse matrix in CSR format: {error}.") from None
+    limits.check(matrix.shape[-1], limits.SPARSE_COLUMNS, "columns", path)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _check_fit(x: Any, schema: Schema | None, path: Path) -> None:
+    """An array's columns have no names, so one too many may have shifted all the others."""
+    if schema is None:
+        return
+    if x.ndim > 4:
+        raise InputError(f"{path} holds samples of {x.shape[1:]}: neither a table nor images.")
+    columns = set(map(fold_heading, schema.columns))
+    width = next(index for index in count() if f"x{index}" not in columns)
+    if x.ndim == 2 and width and x.shape[1] != width:
+        raise InputError(f"{path} has {x.shape[1]:,} columns, but the model takes {width:,}.")
 
 
 def _load(path: Path) -> dict[str, Array]:

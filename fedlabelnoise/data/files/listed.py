@@ -8,6 +8,7 @@ from fedlabelnoise.arrays import Array
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.files.columns import FeatureColumns
 from fedlabelnoise.data.files.images import Pictures
+from fedlabelnoise.data.files.raw_arrays import RawArray
 from fedlabelnoise.data.spelling import fold_heading
 
 
@@ -16,7 +17,7 @@ class Listing:
     """A file's samples as the user wrote them, before any schema is applied."""
 
     path: Path
-    inputs: FeatureColumns | Pictures
+    inputs: FeatureColumns | Pictures | RawArray
     ids: Array | None = None
     roles: dict[str, Array]
     """The text of its label, client and annotator columns, by their folded names."""

@@ -57,6 +57,8 @@ def read(
     Only `training` data must have every column and sheet that the keys name.
     """
     suffix = path.suffix.lower()
+    if schema and schema.arrays and suffix != ".npz":
+        raise InputError(f"{path} is no .npz file, but the schema describes arrays.")
     if path.is_dir():
         listing = _folder(path, config, labelled)
     elif suffix == ".npz":
