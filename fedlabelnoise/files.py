@@ -56,12 +56,15 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def write_csv(path: Path, rows: Iterable[Iterable[object]], *, durable: bool = False) -> None:
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
     content = text.getvalue()
     # Without the byte-order mark Excel garbles accents.
-    encoding = "ascii" if content.isascii() else "utf-8-sig"
-    write_atomically(path, content.encode(encoding), durable=durable)
+    return content.encode("ascii" if content.isascii() else "utf-8-sig")
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]], *, durable: bool = False) -> None:
+    write_atomically(path, csv_bytes(rows), durable=durable)
 
 
 def remove_partial_writes(folder: Path) -> None:
