@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedlabelnoise.arrays import Floats, Ints
+from fedlabelnoise.data.types import Answers
 
 CONFUSIONS = 5
 
@@ -15,9 +16,11 @@ class NoiseEstimate:
     """The expected share of wrong labels."""
     confusions: tuple[tuple[int, int, float], ...]
     """The commonest mistakes: true class, given label, and expected samples, if at least one."""
+    wrong_answers: tuple[tuple[int, float], ...] = ()
+    """Each of the client's annotators, and how many of its answers are expected to be wrong."""
 
     @classmethod
-    def of(cls, posterior: Floats, given: Ints) -> "NoiseEstimate":
+    def of(cls, posterior: Floats, given: Ints, answers: Answers | None = None) -> "NoiseEstimate":
         labels, columns = np.unique(given, return_inverse=True)
         wrong = np.zeros((len(labels), posterior.shape[1]))
         np.add.at(wrong, columns, posterior)
@@ -28,4 +31,11 @@ class NoiseEstimate:
             for column, true in zip(*most, strict=True)
             if wrong[column, true] >= 1
         ]
-        return cls(float(wrong.sum() / len(given)), tuple(confusions))
+        by_annotator = _wrong_answers(posterior, answers) if answers else ()
+        return cls(float(wrong.sum() / len(given)), tuple(confusions), by_annotator)
+
+
+def _wrong_answers(posterior: Floats, answers: Answers) -> tuple[tuple[int, float], ...]:
+    annotators, place = np.unique(answers.annotator, return_inverse=True)
+    wrong = np.bincount(place, (1 - posterior[answers.sample, answers.label]).clip(min=0))
+    return tuple(zip(annotators.tolist(), wrong.tolist(), strict=True))

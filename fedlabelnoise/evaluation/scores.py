@@ -73,4 +73,4 @@ def is_possible(scores: Scores) -> bool:
         counted = all(0 < count <= limits.SAMPLES for count in (vote.samples, vote.voters))
         if not counted or not all(0 <= share <= 1 for share in shares):
             return False
-    return not scores.notes and 0 <= scores.releases <= 10**9
+    return not (scores.notes or scores.noise) and 0 <= scores.releases <= 10**9

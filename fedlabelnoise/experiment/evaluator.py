@@ -45,9 +45,13 @@ class Evaluator:
         scores = Scores(vote=self.vote(client, verdict))
         if not closing:
             return scores
-        given = self.federation.given[self.federation.rows[client]]
-        noise = NoiseEstimate.of(verdict.labels, given) if verdict.is_posterior else None
+        noise = self.noise(client, verdict) if verdict.is_posterior else None
         return replace(scores, detection=self.detection(client, verdict), noise=noise)
+
+    def noise(self, client: int, verdict: Verdict) -> NoiseEstimate:
+        rows, answers = self.federation.rows[client], self.federation.dataset.train.answers
+        given = self.federation.given[rows]
+        return NoiseEstimate.of(verdict.labels, given, answers and answers.at(rows))
 
     def detection(self, client: int, verdict: Verdict) -> Detection:
         given = self.federation.given[self.federation.rows[client]]

@@ -71,6 +71,10 @@ class RunFolder:
         return self.path / "clients.csv"
 
     @property
+    def annotators(self) -> Path:
+        return self.path / "annotators.csv"
+
+    @property
     def peers(self) -> Path:
         return self.path / "peers"
 
@@ -126,7 +130,7 @@ class RunFolder:
         """Refuse a folder in which a run would replace anything."""
         ours = (self.config, self.rounds, self.summary, self.model, self.labels, self.peers)
         more = (self.report, self.details, self.sheets, self.state, self.checkpoint.parent)
-        tables = (self.queue, self.clients)
+        tables = (self.queue, self.clients, self.annotators)
         try:
             taken = [path for path in (*ours, *more, *tables, self.error) if path.exists()]
             nearest = next(path for path in (self.path, *self.path.parents) if path.exists())

@@ -36,6 +36,11 @@ class Lines:
     score: Floats
     flagged: Mask
 
+    @property
+    def place(self) -> Ints:
+        """Within the client's list, from 0."""
+        return np.arange(len(self.client)) - self.client.searchsorted(self.client)
+
     def of_client(self, client: int) -> slice:
         return slice(*self.client.searchsorted([client, client + 1]))
 

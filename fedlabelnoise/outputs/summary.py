@@ -86,6 +86,8 @@ def summarise(outcome: Outcome, ending: Ending) -> dict[str, Any]:
         summary |= {figure: lines[-1][figure] for figure in losses.FIGURES}
     if privacy:
         summary |= {"epsilon": privacy.epsilon(ending.releases), "delta": privacy.delta}
+    if config.dp_epsilon:
+        summary |= {"epsilon": config.dp_epsilon, "delta": config.dp_delta}
     if ending.rounds < config.rounds:
         summary["ended_early"] = True
     return summary
@@ -176,7 +178,8 @@ def _result_warnings(experiment: Experiment, lines: Sequence[Line], ending: Endi
     """Name the ways in which a run can finish without having done its work."""
     config, accuracy, found = experiment.config, ending.accuracy, []
     if accuracy and sum(map(bool, accuracy.right)) <= 1 < sum(map(bool, accuracy.total)):
-        found.append("The final model gets only one class right. Try a lower lr or more rounds.")
+        advice = " Try a lower lr or more rounds." if experiment.recipe.trains else ""
+        found.append(f"The final model gets only one class right.{advice}")
     last_step = max((line["round"] for line in lines if line["clients"]), default=0)
     if config.timing == "async" and config.rounds - last_step > config.speed_spread:
         found.append(f"No peer trained after round {last_step}. Lower wait-limit.")

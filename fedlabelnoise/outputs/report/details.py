@@ -1,21 +1,13 @@
-"""Gather what a report shows of one simulation's data, once its label lists are written."""
-
-import csv
-import heapq
-from collections import Counter
-from collections.abc import Container, Iterator
-from pathlib import Path
+"""Gather what the researchers' page shows of one simulation's data."""
 
 import numpy as np
 from PIL import Image
 
 from fedlabelnoise.arrays import Ints
 from fedlabelnoise.data.files.reviews import ids_of
-from fedlabelnoise.data.spelling import escape, unescape
-from fedlabelnoise.experiment.experiment import Experiment
-from fedlabelnoise.experiment.federation import Federation
+from fedlabelnoise.data.types import Dataset
 from fedlabelnoise.outputs.contact_sheets import thumbnail
-from fedlabelnoise.outputs.folder import RunFolder
+from fedlabelnoise.outputs.outcome import Outcome
 from fedlabelnoise.outputs.report.content import Counts, Details, Suspect
 
 CLASSES = 100
@@ -25,54 +17,59 @@ CLIENTS = 100
 SUSPECTS = 24
 
 
-def gather(experiment: Experiment, folder: RunFolder, listed: Container[str]) -> Details:
-    """`listed` names the clients that wrote their lists."""
+def gather(outcome: Outcome) -> Details:
+    experiment, lines = outcome.experiment, outcome.lines
     federation, names = experiment.federation, experiment.task.class_names
-    clients, given = federation.names[:CLIENTS], federation.split.given
+    clients, given = range(min(CLIENTS, len(federation.names))), federation.split.given
     sizes = np.bincount(given, minlength=len(names))
     shown: Ints = np.sort(np.argsort(-sizes, kind="stable")[:CLASSES])
-    true, estimated, mix, worst = Counter[tuple[int, int]](), Counter[tuple[int, int]](), [], []
-    label = {escape(name): number for number, name in enumerate(names)}
-    for client, name in enumerate(clients):
-        own = given[federation.rows[client]]
-        mix.append(np.bincount(own, minlength=len(names))[shown].tolist())
-        true.update(zip(federation.true_labels(client).tolist(), own.tolist(), strict=True))
-        lines = _lines(folder.label_list(name)) if name in listed else ()
-        for place, (id, was, now, score, flagged, *_) in enumerate(lines):
-            estimated[label[now], label[was]] += 1
-            if place < SUSPECTS and flagged == "1":
-                worst.append((place, -float(score), client, unescape(id), label[was], label[now]))
 
-    def table(counts: Counter[tuple[int, int]]) -> Counts:
-        return [[counts[row, column] for column in shown.tolist()] for row in shown.tolist()]
+    def table(rows: Ints, columns: Ints) -> Counts:
+        known = rows >= 0
+        cells = np.bincount(rows[known] * len(names) + columns[known], minlength=len(names) ** 2)
+        counts: Counts = cells.reshape(len(names), -1)[np.ix_(shown, shown)].tolist()
+        return counts
 
-    topology, peers = experiment.topology, range(len(clients))
+    labels = [given[federation.rows[client]] for client in clients]
+    true = [federation.true_labels(client) for client in clients]
+    counted, topology = lines.client < CLIENTS, experiment.topology
     return Details(
         classes=[names[number] for number in shown],
-        clients=[*clients],
-        class_mix=mix,
-        true_noise=table(true),
-        estimated_noise=table(estimated),
-        links=[(a, b) for b in peers if topology for a in topology.partners(1, b) if a in peers],
-        suspects=[
-            Suspect(clients[c], id, names[was], names[now], -score, _picture(federation, c, id))
-            for _, score, c, id, was, now in heapq.nsmallest(SUSPECTS, worst)
+        clients=[*federation.names[:CLIENTS]],
+        class_mix=[np.bincount(own, minlength=len(names))[shown].tolist() for own in labels],
+        true_noise=table(np.concatenate(true), np.concatenate(labels)),
+        estimated_noise=table(lines.suggested[counted], given[lines.row[counted]]),
+        links=[
+            (a, b) for b in clients if topology for a in topology.partners(1, b) if a in clients
         ],
+        suspects=_suspects(outcome),
     )
 
 
-def _lines(path: Path) -> Iterator[list[str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        next(lines := csv.reader(file))
-        yield from lines
+def _suspects(outcome: Outcome) -> list[Suspect]:
+    """Take each client's most suspect sample, then each one's second, and so on."""
+    federation, lines = outcome.experiment.federation, outcome.lines
+    dataset, names = federation.dataset, outcome.experiment.task.class_names
+    flagged = np.flatnonzero(lines.flagged & (lines.client < CLIENTS))
+    chosen = flagged[np.lexsort((-lines.score[flagged], lines.place[flagged]))[:SUSPECTS]]
+    return [
+        Suspect(
+            client=federation.names[lines.client[line]],
+            id=id,
+            given=names[federation.split.given[lines.row[line]]],
+            suggested=names[lines.suggested[line]],
+            score=float(lines.score[line]),
+            jpeg=_picture(dataset, int(lines.row[line])),
+        )
+        for line, id in zip(chosen, ids_of(dataset.train, lines.row[chosen]), strict=True)
+    ]
 
 
-def _picture(federation: Federation, client: int, id: str) -> str:
-    train, task, rows = federation.dataset.train, federation.dataset.task, federation.rows[client]
-    if not train.picture and len(task.shape) != 3:
-        return ""
-    row = int(rows[ids_of(train, rows).index(id)])
+def _picture(dataset: Dataset, row: int) -> str:
+    train, task = dataset.train, dataset.task
     if train.picture:
         return thumbnail(train.picture(row))
+    if len(task.shape) != 3:
+        return ""
     pixels = (train.x[row : row + 1][0] * (255 / task.peak)).astype(np.uint8)
     return thumbnail(Image.fromarray(pixels.transpose(1, 2, 0).squeeze()))

@@ -6,12 +6,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.config.keys import Is, keys_that
-from fedlabelnoise.errors import InputError, check_format
-from fedlabelnoise.experiment.experiment import Experiment
+from fedlabelnoise.errors import InputError, check_format, describe
 from fedlabelnoise.files import write_atomically
-from fedlabelnoise.outputs.folder import Line, RunFolder, short_name
+from fedlabelnoise.outputs.folder import Line, RunFolder, damaged, short_name
+from fedlabelnoise.outputs.outcome import Outcome
 from fedlabelnoise.outputs.progress import heading
 from fedlabelnoise.outputs.report.content import CURVES, FORMAT, Details, Finished, Groups
 from fedlabelnoise.outputs.report.details import gather
@@ -20,16 +19,18 @@ from fedlabelnoise.outputs.report.page import write_page
 _DETAILS = TypeAdapter(Details)
 
 
-def write_own(experiment: Experiment, folder: RunFolder, summary: Mapping[str, Any]) -> None:
-    details = None
-    if experiment.federation.holds_data:
-        details = gather(experiment, folder, summary["per_client"])
-        write_atomically(folder.details, _DETAILS.dump_json(details))
-    if experiment.config.report:
-        run = Finished(summary, _curves(folder.read_rounds()), details)
-        write_page(
-            folder.report, heading(experiment), {short_name(experiment.config.method): [run]}
-        )
+def write_details(outcome: Outcome) -> Details:
+    details = gather(outcome)
+    write_atomically(outcome.folder.details, _DETAILS.dump_json(details))
+    return details
+
+
+def write_researchers_page(
+    outcome: Outcome, summary: Mapping[str, Any], details: Details | None
+) -> None:
+    experiment, folder = outcome.experiment, outcome.folder
+    run = Finished(summary, _curves(folder.read_rounds()), details)
+    write_page(folder.report, heading(experiment), {short_name(experiment.config.method): [run]})
 
 
 def read_finished(folder: RunFolder) -> Finished:
@@ -37,22 +38,27 @@ def read_finished(folder: RunFolder) -> Finished:
         raise InputError(f"{folder.path} holds neither a finished run nor a sweep.")
     try:
         return Finished(folder.read_summary(), _curves(folder.read_rounds()), _details(folder))
-    except (OSError, KeyError, ValueError) as error:
+    except (OSError, KeyError) as error:
         raise InputError(f"Cannot read the run in {folder.path}: {error}") from None
 
 
 def _details(folder: RunFolder) -> Details | None:
     if not folder.details.exists():
         return None
-    stored = json.loads(folder.details.read_bytes())
-    check_format(stored["format"], FORMAT, folder.details)
-    return _DETAILS.validate_python(stored)
+    try:
+        stored = json.loads(folder.details.read_bytes())
+        check_format(stored["format"], FORMAT, folder.details)
+        return _DETAILS.validate_python(stored)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(folder.details, describe(error)) from None
 
 
 def grouped(folders: Sequence[RunFolder]) -> Groups:
     """Title each run by its method, and by the keys that tell it from others of that method."""
     runs = [read_finished(folder) for folder in folders]
-    configs = [read_yaml(folder.config) for folder in folders]
+    configs = [folder.read_config() for folder in folders]
     shared = [key for key in configs[0] if key not in ("seed", *keys_that(Is.MACHINE))]
     varying = [key for key in shared if len({str(config.get(key)) for config in configs}) > 1]
     groups: dict[str, list[Finished]] = {}

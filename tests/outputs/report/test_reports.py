@@ -20,7 +20,7 @@ from tests.user_files import files, table_folder
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 NAMES = ("<script>alert(1)</script>", "a_b & c", "$\\x$")
-INSPECTOR = """<iframe src="report.html"></iframe><script>onload = () => {
+INSPECTOR = """<iframe src="PAGE"></iframe><script>onload = () => {
   const page = frames[0].document;
   document.body.textContent = JSON.stringify({scripts: page.scripts.length,
     drawn: [...page.images].map(image => image.naturalWidth > 0),
@@ -29,9 +29,12 @@ INSPECTOR = """<iframe src="report.html"></iframe><script>onload = () => {
 
 
 @pytest.fixture
-def hostile(run, tmp_path):
+def hostile(run, cli, tmp_path):
+    """A run's folder, with the researchers' page as `compared.html` beside the owner's."""
     data = table_folder(tmp_path / "data", wrong=3, classes=NAMES)
-    return run(**files(data, clients=2), method="fedknn", topology="ring", report=True).folder
+    folder = run(**files(data, clients=2), method="fedknn", topology="ring", report=True).folder
+    cli("report", folder, "--out", folder / "compared.html")
+    return folder
 
 
 def drawn_texts(page):
@@ -66,21 +69,22 @@ def test_true_losses_are_recorded_and_drawn_and_change_no_result(run):
 
 
 def test_names_stay_text_in_the_page_and_its_figures(hostile):
-    page = (hostile / "report.html").read_text()
+    page = (hostile / "compared.html").read_text()
     assert "<script" not in page
     assert "a_b &amp; c" in page
     assert {"<script>alert(1)</s…", *NAMES[1:]} <= drawn_texts(page)
 
 
 @pytest.mark.flower
-def test_a_browser_draws_every_figure_and_runs_no_name(real_data, hostile, tmp_path):
-    (hostile / "inspector.html").write_text(INSPECTOR)
+@pytest.mark.parametrize(("page", "images"), [("compared.html", 4), ("report.html", 0)])
+def test_a_browser_draws_every_figure_and_runs_no_name(real_data, hostile, tmp_path, page, images):
+    (hostile / "inspector.html").write_text(INSPECTOR.replace("PAGE", page))
     command = [real_data("FEDLABELNOISE_CHROMIUM"), "--headless", "--no-sandbox", "--dump-dom"]
     command += ["--disable-background-networking", "--allow-file-access-from-files"]
     command += [f"--user-data-dir={tmp_path}/browser", (hostile / "inspector.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     found = json.loads(re.search(r"<body>(.*)</body>", dom)[1])
-    assert found == {"scripts": 0, "drawn": [True] * 4, "named": True}
+    assert found == {"scripts": 0, "drawn": [True] * images, "named": True}
 
 
 def test_a_band_spans_the_seeds_around_their_mean():
