@@ -30,7 +30,7 @@ from fedlabelnoise.strategies.gossip import Gossip
 from fedlabelnoise.strategies.recipe import Recipe
 from fedlabelnoise.strategies.rules import ServerRule
 from fedlabelnoise.strategies.star import Star, sample_size
-from fedlabelnoise.user_code import source_file
+from fedlabelnoise.user_code import is_function, source_file
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,11 @@ class Experiment:
         config, federation = self.config, self.federation
         found = [*federation.dataset.notes, *(self.topology.warnings() if self.topology else ())]
         found += privacy_checks.warnings(config, self.task)
+        if self.recipe.architecture and is_function(config.model):
+            found.append(
+                f"method={config.method} has a model of its own, so model={config.model} is not "
+                "used."
+            )
         unchanged = (federation.split.given == federation.dataset.train.y).all()
         if config.noise_rate and config.noise != "none" and unchanged:
             found.append(f"noise={config.noise} changed no label with these settings.")

@@ -14,8 +14,11 @@ from flwr.supercore.task_identity import TaskIdentity
 from fedlabelnoise import server_app
 from fedlabelnoise.deployment.credentials import node_keys
 from fedlabelnoise.engines.flower import records, site_messages
+from fedlabelnoise.engines.flower.reply_collector import ReplyCollector
+from fedlabelnoise.engines.flower.schema_agreement import agree_schema
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.setup.preparing import prepare
+from fedlabelnoise.setup.settings import resolve
 from tests.user_files import table_folder
 
 SITES = ("north", "south", "east")
@@ -28,6 +31,7 @@ columns:
 """
 KEYS = {"rounds": 4, "warmup-rounds": 1, "batch-size": 8, "lr": 0.05, "method": "fedknn"}
 KEYS |= {"report": False}
+AS_SERVER_APP = patch.multiple(TaskIdentity, _run_id=1, _node_id=1, _task_id=1)
 
 
 def write_sites(root, names=SITES):
@@ -60,9 +64,14 @@ class Stage:
         given = KEYS | {"sites": ",".join(self.sites), "schema": "schema.yaml", "out": folder.path}
         with chdir(self.root):
             experiment = prepare(given | {"resume": folder.config.exists()} | keys)
-        with patch.multiple(TaskIdentity, _run_id=1, _node_id=1, _task_id=1):
+        with AS_SERVER_APP:
             server_app._deploy(self, experiment)
         return folder.read_summary()
+
+    def agree_schema(self, **keys):
+        config = resolve(KEYS | {"sites": ",".join(self.sites), "schema": "none.yaml"} | keys)
+        with AS_SERVER_APP:
+            return agree_schema(ReplyCollector(self, config), config)
 
     def folder_of(self, site):
         (folder,) = (self.root / f"{site}-out").glob("2*")

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 import fedlabelnoise
 from fedlabelnoise import InputError, RunError
 from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.experiment.federation import load_dataset
 from fedlabelnoise.hosts.consent import RefusalError, check_consent
 from fedlabelnoise.hosts.site_settings import SiteSettings
 from fedlabelnoise.strategies import registry
@@ -167,3 +169,22 @@ def test_a_site_without_the_accountant_fails_before_it_trains(stage, monkeypatch
     with pytest.raises(RunError, match="its data or settings were refused"):
         stage.run(**{"dp-noise": 1})
     assert not any(line["trained"] for line in stage.sent(SITES[0]))
+
+
+def test_a_resident_site_reads_its_data_again_only_when_a_file_has_changed(stage, monkeypatch):
+    reads = []
+
+    def counting(config, schema):
+        reads.append(Path(config.data_dir).name)
+        return load_dataset(config, schema)
+
+    def meddle(site, round, reply):
+        if (site, round) == ("north", 2):
+            write_csv(stage.root / "north/train.csv", animals(60, wrong=4))
+        return reply
+
+    monkeypatch.setattr("fedlabelnoise.hosts.site.load_dataset", counting)
+    stage.meddle = meddle
+    assert stage.run(rounds=2)["sites_missed_end"] == ["north"]
+    assert reads == [*SITES, "north"]
+    assert "have changed since" in (stage.root / "north-out/site.log").read_text()

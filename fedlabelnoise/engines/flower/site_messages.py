@@ -11,7 +11,7 @@ from typing import Any
 from flwr.app import RecordDict
 
 from fedlabelnoise.arrays import Weights
-from fedlabelnoise.engines.flower import records
+from fedlabelnoise.engines.flower import records, schema_agreement
 from fedlabelnoise.engines.flower.secagg_plus import steps, summands
 from fedlabelnoise.engines.flower.secagg_plus.participant import Participant
 from fedlabelnoise.engines.logs import logging_to
@@ -23,7 +23,7 @@ from fedlabelnoise.hosts.site import Site
 from fedlabelnoise.hosts.site_data import Loaded
 from fedlabelnoise.hosts.site_outlet import Outgoing
 from fedlabelnoise.hosts.site_settings import SiteSettings
-from fedlabelnoise.protocol import Plan
+from fedlabelnoise.protocol import Plan, Update
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,8 @@ def _open(
     """Give a message's run, client and round, and the work that it asks for."""
     if records.is_request(content):
         request, arrays = records.unpack_request(content)
-        return request.run_info, request.client, request.round, partial(_step, request, arrays)
+        work = _describe if request.step in schema_agreement.QUESTIONS else _step
+        return request.run_info, request.client, request.round, partial(work, request, arrays)
     run_info, plan = records.unpack_plan(content)
     if run_info.schema is None:
         raise ValueError("the message does not come from a deployment's server")
@@ -87,6 +88,15 @@ def _serve(run_info: records.RunInfo, plan: Plan, site: Site, memory: Memory) ->
     summand = summands.of_reply(outgoing, run_info, plan, experiment)
     memory.participant = Participant(site, summand)
     return memory.participant.announce(outgoing.reply)
+
+
+def _describe(request: records.Request, arrays: Weights, site: Site, memory: Memory) -> Outgoing:
+    memory.participant = None
+    answer = schema_agreement.answer(site, request, arrays)
+    if isinstance(answer, Outgoing):
+        return answer
+    memory.participant = Participant(site, answer)
+    return memory.participant.announce(Reply(Update(client=site.client)))
 
 
 def _step(request: records.Request, arrays: Weights, site: Site, memory: Memory) -> Outgoing:

@@ -18,6 +18,7 @@ from fedlabelnoise.hosts.reply import Reply
 from fedlabelnoise.hosts.site_outlet import Outgoing
 from fedlabelnoise.protocol import GLOBAL, Instruction, Plan, Update
 from fedlabelnoise.secure_aggregation.fixed_point import COUNT, NARROW, WIDE, Field, Layout, Words
+from fedlabelnoise.strategies import registry
 
 _FIGURES = {
     "kept": Field((), COUNT),
@@ -63,10 +64,12 @@ def digest(run_info: records.RunInfo, plan: Plan) -> bytes:
 
 def series(plan: Plan, experiment: Experiment) -> str:
     """Declared sums overlap from round to round, in their counts if in nothing else."""
-    method = experiment.config.method
+    method = registry.canonical(experiment.config.method)
     if experiment.recipe.sent_arrays:
         return method
-    return f"{method}, {'closing pass in ' * plan.closing}round {plan.round}"
+    if plan.closing:
+        return f"{method}, closing pass after round {plan.round - 1}"
+    return f"{method}, round {plan.round}"
 
 
 def as_reply(total: Words, client: int, plan: Plan, experiment: Experiment) -> Reply:
