@@ -212,7 +212,7 @@ class Site:
         summary |= self._privacy_figures(experiment, releases)
         exposed = partners.warnings(self.sent, self.run_id)
         summary |= {"warnings": [*experiment.federation.dataset.notes, *scores.notes, *exposed]}
-        write_site_ending(experiment, work.folder, self.client, summary)
+        write_site_ending(experiment, work.folder, self.client, summary, scores.noise)
         logger.info("The run is finished. The model and the label list are in %s", work.folder.path)
 
     def _privacy_figures(self, experiment: Experiment, releases: int) -> dict[str, Any]:
