@@ -1,8 +1,10 @@
-"""End processes that this package has started."""
+"""End processes that this package has started, and let this one be ended in good order."""
 
+import signal
+import sys
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -24,6 +26,16 @@ def end(processes: Iterable[psutil.Process], grace: float = 0) -> None:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.05)
+
+
+@contextmanager
+def exiting_when_terminated(status: int) -> Iterator[None]:
+    """Turn SIGTERM into `SystemExit` during the block, so that it cleans up after itself."""
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(status))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:

@@ -1,11 +1,11 @@
-"""The `fedlabelnoise deploy` commands. Each imports what it needs, so a site stays small."""
+"""The `fedlabelnoise deploy` commands. Each imports what it needs, so most start at once."""
 
+import os
 from pathlib import Path
-from typing import Any
 
 import click
 
-from fedlabelnoise.cli.shared import PATH, set_option
+from fedlabelnoise.cli.shared import PATH, refuse_existing, set_option, warn
 from fedlabelnoise.deployment.bundle import Address, Bundle
 from fedlabelnoise.errors import InputError
 
@@ -14,7 +14,13 @@ _folder = click.argument("folder", type=PATH, metavar="DIR")
 
 @click.group()
 def deploy() -> None:
-    """Run a federation on separate machines, each with its own data."""
+    """Run a federation on separate machines, each with its own data.
+
+    \b
+    The coordinator:  init, invite, admit, server; later revoke and renew
+    Each site:        join, check, site
+    Both:             status
+    """
 
 
 @deploy.command()
@@ -23,9 +29,9 @@ def deploy() -> None:
     "--site",
     "sites",
     multiple=True,
-    required=True,
     metavar="NAME[=DATA_DIR]",
-    help="A site, and where its data will be.  [default DATA_DIR: data, in its folder]",
+    help="Make this site's folder and key here, in place of inviting it. For machines that are "
+    "all yours.  [default DATA_DIR: data, in its folder]",
 )
 @click.option("--address", required=True, metavar="HOST:PORT", help="Where sites reach the server.")
 @click.option("--out", required=True, type=PATH, metavar="DIR", help="A new folder.")
@@ -33,19 +39,111 @@ def deploy() -> None:
 def init(
     file: Path | None, sites: tuple[str, ...], address: str, out: Path, assignments: tuple[str, ...]
 ) -> None:
-    """Write certificates, keys, weights and a start script for the server and each site."""
+    """Set up a federation: the server's folder, with its certificate and the run's keys."""
     from fedlabelnoise.config.key_files import read_assignments, read_yaml
+    from fedlabelnoise.deployment.credentials import AUTHORITY_KEY
     from fedlabelnoise.deployment.initialise import write_bundles
 
-    named = {name.strip(): data for name, _, data in (site.partition("=") for site in sites)}
-    if len(named) < len(sites) or any("," in name or not name for name in named):
-        raise InputError("Give --site once for each site, each with a name of its own.")
+    named = _named(sites)
     keys = (read_yaml(file) if file else {}) | read_assignments(assignments)
     write_bundles(keys, named, Address.of(address), out)
+    if not named:
+        click.echo(f"Copy {out / 'server'} to the server's machine.")
+        click.echo(f"Keep {out / AUTHORITY_KEY} away from it: only `deploy renew` needs that key.")
+        click.echo(f"Next: fedlabelnoise deploy invite {out} --out FILE")
+        return
     click.echo("Each folder holds a private key. Copy it to its own machine only, and run there:")
     for place in (out / "server", *(out / "sites" / name for name in named)):
         click.echo(f"  {Bundle(place).script}")
     click.echo(f"To try it all on this machine first: fedlabelnoise deploy rehearse {out}")
+
+
+@deploy.command()
+@_folder
+@click.option("--out", required=True, type=PATH, metavar="FILE", help="A new file.")
+def invite(folder: Path, out: Path) -> None:
+    """Write the invitation that every site gets. It holds no secret."""
+    from fedlabelnoise.deployment.invitation import invite
+
+    refuse_existing(out)
+    invite(Bundle.of_server(folder), out)
+    click.echo(f"Send {out} to each site. There:")
+    click.echo(f"  fedlabelnoise deploy join {out.name} --site NAME=DATA_DIR --out DIR")
+
+
+@deploy.command()
+@click.argument("invitation", type=PATH)
+@click.option(
+    "--site",
+    required=True,
+    metavar="NAME[=DATA_DIR]",
+    help="This site, and where its data is.  [default DATA_DIR: data, in its folder]",
+)
+@click.option("--out", required=True, type=PATH, metavar="DIR", help="A new folder.")
+@set_option
+def join(invitation: Path, site: str, out: Path, assignments: tuple[str, ...]) -> None:
+    """Make this site's folder and key, and a request to be admitted. --set fills site.yaml."""
+    from fedlabelnoise.deployment.invitation import join
+    from fedlabelnoise.deployment.join_request import JoinRequest
+
+    ((name, data),) = _named((site,)).items()
+    request = join(invitation, name, data, _site_keys(assignments), out)
+    click.echo(f"Send {request} to the coordinator. It holds no secret.")
+    click.echo("Then call them, and read out this fingerprint:")
+    click.echo(f"\n  {JoinRequest.read(request).fingerprint()}\n")
+    click.echo(f"See whether the data and settings suit the run: fedlabelnoise deploy check {out}")
+
+
+@deploy.command()
+@_folder
+@click.argument("request", type=PATH)
+@click.option(
+    "--fingerprint",
+    prompt="The fingerprint that the site reads out",
+    metavar="DIGITS",
+    help="As the site has read it out.  [default: ask]",
+)
+def admit(folder: Path, request: Path, fingerprint: str) -> None:
+    """Admit a site, on the server's machine. In a site's folder: trust a partner's key."""
+    from fedlabelnoise.config.key_files import read_yaml
+    from fedlabelnoise.config.parsing import parse
+    from fedlabelnoise.deployment.join_request import JoinRequest, admit
+
+    bundle, asked = Bundle.find(folder), JoinRequest.read(request)
+    admit(bundle, asked, fingerprint)
+    if bundle.role == "site":
+        click.echo(f"{asked.site} is a partner. Restart this site if it is running.")
+        return
+    click.echo(f"{asked.site} is admitted.")
+    named = parse({"sites": read_yaml(bundle.settings).get("sites")}).site_names
+    if named and asked.site not in named:
+        click.echo(f"It takes part in a new run once you add it to `sites` in {bundle.settings}.")
+
+
+@deploy.command()
+@_folder
+@click.argument("name")
+def revoke(folder: Path, name: str) -> None:
+    """Shut a site out, on the server's machine. A running server refuses it at once."""
+    from fedlabelnoise.deployment.roster import Roster
+
+    Roster(Bundle.find(folder)).revoke(name)
+    click.echo(f"{name} is revoked.")
+
+
+@deploy.command()
+@_folder
+@click.option(
+    "--authority-key", type=PATH, metavar="FILE", help="[default: beside the server's folder]"
+)
+def renew(folder: Path, authority_key: Path | None) -> None:
+    """Give the server a new key and certificate. Nothing changes at the sites."""
+    from fedlabelnoise.deployment import credentials
+
+    bundle = Bundle.of_server(folder)
+    credentials.renew(bundle, authority_key or bundle.path.parent / credentials.AUTHORITY_KEY)
+    expiry = credentials.certificate(bundle.certificate).not_valid_after_utc
+    click.echo(f"The new certificate is valid until {expiry:%Y-%m-%d}, from the next start on.")
 
 
 @deploy.command()
@@ -57,11 +155,15 @@ def server(
     folder: Path, out: Path | None, address: str | None, assignments: tuple[str, ...]
 ) -> None:
     """Lead one run, or go on with it. Started again, it serves sites that missed the end."""
+    from fedlabelnoise import processes
     from fedlabelnoise.config.key_files import read_assignments
-    from fedlabelnoise.deployment.server import serve
 
-    bundle, keys = Bundle.open(folder, "server"), read_assignments(assignments)
-    serve(bundle, out or folder / "run", Address.of(address) if address else None, keys)
+    bundle, keys = Bundle.of_server(folder), read_assignments(assignments)
+    click.echo("Starting the server.", err=True)
+    with processes.exiting_when_terminated(128 + 15):
+        from fedlabelnoise.deployment.server import serve
+
+        serve(bundle, out or bundle.path / "run", Address.of(address) if address else None, keys)
 
 
 @deploy.command()
@@ -71,10 +173,17 @@ def server(
 @set_option
 def site(folder: Path, out: str | None, address: str | None, assignments: tuple[str, ...]) -> None:
     """Take part in the server's runs until stopped. --set overrides site.yaml."""
-    from fedlabelnoise.deployment.supernode import join
+    from fedlabelnoise import processes
+    from fedlabelnoise.engines.flower.launch.environment import offline
 
-    bundle, config = _site(folder, (*assignments, *([f"out={out}"] if out else ())))
-    join(bundle, Address.of(address) if address else bundle.address(), config)
+    bundle, keys = Bundle.open(folder, "site"), _site_keys(assignments)
+    click.echo("Starting the site.", err=True)
+    os.environ.update(offline(os.environ))  # before the libraries read it
+    with processes.exiting_when_terminated(0):
+        from fedlabelnoise.deployment.supernode import take_part
+
+        server = Address.of(address) if address else bundle.address()
+        take_part(bundle, server, keys | ({"out": out} if out else {}))
 
 
 @deploy.command()
@@ -82,33 +191,72 @@ def site(folder: Path, out: str | None, address: str | None, assignments: tuple[
 @set_option
 def check(folder: Path, assignments: tuple[str, ...]) -> None:
     """Read a site's data as a run would, without contacting anyone."""
-    from fedlabelnoise.deployment.check import check_site
+    from fedlabelnoise.deployment.check import check_site, importing_from
+    from fedlabelnoise.deployment.site_config import node_config
 
-    federation = check_site(*_site(folder, assignments))
-    for note in federation.dataset.notes:
-        click.echo(f"Warning: {note}", err=True)
-    reviewed = (federation.reviewed >= 0).sum()
-    click.echo(f"{len(federation.given):,} samples are ready, {reviewed:,} of them reviewed.")
+    bundle = Bundle.open(folder, "site")
+    with importing_from(bundle):
+        findings = check_site(bundle, node_config(bundle, _site_keys(assignments)))
+    warn(findings.warnings)
+    click.echo(findings.result)
 
 
 @deploy.command()
 @_folder
+@click.option("--out", type=PATH, metavar="DIR", help="The --out that it was started with.")
+@click.option("--json", "as_json", is_flag=True, help="For a program that watches it.")
+def status(folder: Path, out: Path | None, as_json: bool) -> None:
+    """Show who is connected, the round, the last contact and the last error."""
+    from fedlabelnoise.deployment import status_report
+
+    bundle = Bundle.find(folder)
+    found = status_report.current(bundle, out)
+    click.echo(
+        found.model_dump_json(indent=2) if as_json else status_report.describe(bundle, found)
+    )
+
+
+@deploy.command()
+@_folder
+@click.option(
+    "--site",
+    "sites",
+    multiple=True,
+    metavar="NAME=DATA_DIR",
+    help="A stand-in for a site, with a key that is thrown away.  [default: those in DIR/sites]",
+)
+@click.option(
+    "--site-set", multiple=True, metavar="KEY=VALUE", help="Set one of site.yaml's keys everywhere."
+)
 @click.option("--out", type=PATH, metavar="DIR", help="A new folder.  [default: DIR/rehearsal]")
 @set_option
-def rehearse(folder: Path, out: Path | None, assignments: tuple[str, ...]) -> None:
-    """Run the server and every site in DIR on this machine, as separate processes."""
+def rehearse(
+    folder: Path,
+    sites: tuple[str, ...],
+    site_set: tuple[str, ...],
+    out: Path | None,
+    assignments: tuple[str, ...],
+) -> None:
+    """Run the server and every site on this machine, as separate processes."""
     from fedlabelnoise.deployment.rehearsal import rehearse
 
-    rehearse(folder, out or folder / "rehearsal", assignments)
+    _site_keys(site_set)
+    rehearse(folder, _named(sites), out or folder / "rehearsal", assignments, site_set)
 
 
-def _site(folder: Path, assignments: tuple[str, ...]) -> tuple[Bundle, dict[str, Any]]:
+def _named(sites: tuple[str, ...]) -> dict[str, str]:
+    """Read `NAME[=DATA_DIR]` options."""
+    named = {name.strip(): data for name, _, data in (site.partition("=") for site in sites)}
+    if len(named) < len(sites) or any("," in name or not name for name in named):
+        raise InputError("Give --site once for each site, each with a name of its own.")
+    return named
+
+
+def _site_keys(assignments: tuple[str, ...]) -> dict[str, str]:
     from fedlabelnoise.config.key_files import read_assignments
-    from fedlabelnoise.deployment.supernode import node_config
     from fedlabelnoise.hosts.site_settings import spell_site_key
 
-    bundle = Bundle.open(folder, "site")
-    return bundle, node_config(bundle, read_assignments(assignments, spell_site_key))
+    return read_assignments(assignments, spell_site_key)
 
 
 COMMANDS = [deploy]

@@ -1,1 +1,1 @@
-"""Set up and start a federation on real machines, with Flower's SuperLink and SuperNodes."""
+"""Set up and start a federation on real machines, which talk by Flower's Fleet API."""

@@ -1,14 +1,22 @@
 """A bundle: the folder that one machine of a federation needs, and the address in it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.errors import InputError, check_format
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 knew no `allow-code`, so its sites are taken to have allowed any."""
+
+_SCRIPT = """\
+#!/bin/sh
+# Starts this {role}. Further arguments are passed on: try --help.
+exec fedlabelnoise deploy {role} "$(dirname "$0")" "$@"
+"""
 
 
 class Address(NamedTuple):
@@ -40,10 +48,35 @@ class Bundle:
         bundle = cls(path.resolve())
         if not (bundle.key(role).is_file() and bundle.connection.is_file()):
             raise InputError(
-                f"{path} is not a {role}'s folder from `fedlabelnoise deploy init`: it needs "
+                f"{path} is not a {role}'s folder from `fedlabelnoise deploy`: it needs "
                 f"{bundle.key(role).name} and {bundle.connection.name}."
             )
+        bundle.format()
         return bundle
+
+    @classmethod
+    def find(cls, path: Path) -> "Bundle":
+        """Open a site's folder, the server's, or the server's inside a federation's."""
+        if cls(path).role == "site":
+            return cls.open(path, "site")
+        return cls.of_server(path)
+
+    @classmethod
+    def of_server(cls, path: Path) -> "Bundle":
+        return cls.open(path / "server" if (path / "server").is_dir() else path, "server")
+
+    @classmethod
+    def create(cls, path: Path, role: str, address: Address, name: str = "") -> "Bundle":
+        """Write the files that depend on no key and no run. `name` is a site's."""
+        bundle = cls(path)
+        connection = {"format": FORMAT, "address": str(address)} | ({"site": name} if name else {})
+        write_new(bundle.connection, as_yaml(connection))
+        write_new(bundle.script, _SCRIPT.format(role=role).encode(), 0o755)
+        return bundle
+
+    @property
+    def role(self) -> str:
+        return "site" if self.site_settings.exists() else "server"
 
     @property
     def connection(self) -> Path:
@@ -81,13 +114,66 @@ class Bundle:
     def key(self, role: str) -> Path:
         return self.path / f"{role}.key"
 
+    @property
+    def admitted(self) -> Path:
+        """The public keys of the admitted sites, each as `NAME.pub`."""
+        return self.path / "keys"
+
+    @property
+    def revoked(self) -> Path:
+        return self.path / "revoked"
+
+    @property
+    def offered(self) -> Path:
+        """Code that came with an invitation. Nothing is imported from here."""
+        return self.path / "offered"
+
     def public_key(self, site: str) -> Path:
-        return self.path / "keys" / f"{site}.pub"
+        return self.admitted / f"{site}.pub"
+
+    def format(self) -> int:
+        found = self._connection().get("format") or ""
+        if not found.isdecimal():
+            raise InputError(f"{self.connection} names no format.")
+        check_format(int(found), FORMAT, self.connection)
+        return int(found)
 
     def address(self) -> Address:
+        return Address.of(self._connection().get("address") or "")
+
+    def site_name(self) -> str:
+        """Format 1 does not record it."""
+        return self._connection().get("site") or self.path.name
+
+    def _connection(self) -> dict[str, str]:
         from fedlabelnoise.config.key_files import read_yaml
 
-        connection = read_yaml(self.connection, str)
-        if connection.get("format") != str(FORMAT):
-            raise InputError(f"{self.connection} is not of format {FORMAT}. Upgrade to read it.")
-        return Address.of(connection.get("address") or "")
+        return read_yaml(self.connection, str)
+
+
+def check_empty(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty, and keys are never overwritten. Choose another.")
+
+
+def write_new(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """Write a file that must not exist yet. It has its `mode` before it has any content."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode, exist_ok=False)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def as_yaml(keys: Mapping[str, Any]) -> bytes:
+    import yaml
+
+    return yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True).encode()

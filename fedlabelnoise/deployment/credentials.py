@@ -1,11 +1,15 @@
 """A federation's own certificate authority, the server's certificate, and the sites' keys."""
 
 import ipaddress
-from collections.abc import Iterable
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import (
@@ -13,53 +17,138 @@ from cryptography.hazmat.primitives.serialization import (
     NoEncryption,
     PrivateFormat,
     PublicFormat,
+    load_pem_private_key,
+    load_ssh_private_key,
+    load_ssh_public_key,
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-VALID_DAYS = 825
+from fedlabelnoise.deployment.bundle import Bundle, read_file, write_new
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.files import write_atomically
+
+AUTHORITY_KEY = "authority.key"
+AUTHORITY_DAYS = 20 * 365
+RENEWABLE_DAYS = 397
+"""A site cannot be told of a server's key that has leaked, so one that can be renewed is brief."""
+ONCE_DAYS = 825
+LOCAL_HOSTS = ("127.0.0.1", "localhost", "server")
+"""The certificate also covers these: for a rehearsal, and for Compose."""
 
 
-class Certificates(NamedTuple):
-    authority: bytes
-    server: bytes
-    server_key: bytes
+class KeyPair(NamedTuple):
+    """A private key, and the certificate or public key that goes with it."""
+
+    private: bytes
+    public: bytes
 
 
-def certificates(hosts: Iterable[str]) -> Certificates:
-    """Certify the server for `hosts`. The authority's key is thrown away, so it cannot leak."""
-    authority, server = (ec.generate_private_key(ec.SECP384R1()) for _ in range(2))
+def new_authority(days: int) -> KeyPair:
+    key = _new_key()
     signs = dict.fromkeys(("digital_signature", "key_cert_sign", "crl_sign"), True)
     others = "content_commitment key_encipherment data_encipherment key_agreement"
     usage = x509.KeyUsage(
         **signs, **dict.fromkeys([*others.split(), "encipher_only", "decipher_only"], False)
     )
-    root = (
-        _draft("fedlabelnoise authority", authority, authority)
+    draft = (
+        _draft("fedlabelnoise authority", key, key, days)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(usage, critical=True)
     )
-    leaf = (
-        _draft("fedlabelnoise server", server, authority)
+    return _signed(draft, key, key)
+
+
+def certify_server(authority: ec.EllipticCurvePrivateKey, host: str, days: int) -> KeyPair:
+    """Make a new key for the server, and its certificate for `host`."""
+    key, hosts = _new_key(), dict.fromkeys([host, *LOCAL_HOSTS])
+    draft = (
+        _draft("fedlabelnoise server", key, authority, days)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
     )
-    pems = (
-        each.sign(authority, hashes.SHA384()).public_bytes(Encoding.PEM) for each in (root, leaf)
-    )
-    key = server.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return Certificates(next(pems), next(pems), key)
+    return _signed(draft, key, authority)
 
 
-def node_keys() -> tuple[bytes, bytes]:
-    """Make a SuperNode's private and public key, in OpenSSH's formats as Flower reads them."""
-    key = ec.generate_private_key(ec.SECP384R1())
+def renew(bundle: Bundle, authority_key: Path) -> None:
+    """Give the server a new key and certificate. The sites trust the authority, and so these."""
+    if not authority_key.is_file():
+        raise InputError(
+            f"The authority's key is not at {authority_key}: give --authority-key. "
+            "`deploy init --site` keeps none, so a federation made that way cannot be renewed."
+        )
+    authority = private_key(read_file(authority_key), authority_key)
+    if authority.public_key() != certificate(bundle.authority).public_key():
+        raise InputError(f"{authority_key} is not the key of {bundle.authority}.")
+    server = certify_server(authority, bundle.address().host, RENEWABLE_DAYS)
+    staged = bundle.key("server").with_suffix(".new")
+    staged.unlink(missing_ok=True)
+    write_new(staged, server.private, 0o600)
+    write_atomically(bundle.certificate, server.public)
+    staged.replace(bundle.key("server"))
+
+
+def node_keys() -> KeyPair:
+    """Make a site's private and public key, in OpenSSH's formats as Flower reads them."""
+    key = _new_key()
     private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
-    return private, key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH) + b"\n"
+    return KeyPair(private, public_line(key.public_key()))
+
+
+def public_line(key: ec.EllipticCurvePublicKey) -> bytes:
+    return key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH) + b"\n"
+
+
+def private_key(content: bytes, source: object) -> ec.EllipticCurvePrivateKey:
+    """Read the authority's key."""
+    return _checked(lambda: load_pem_private_key(content, None), ec.EllipticCurvePrivateKey, source)
+
+
+def site_key(bundle: Bundle) -> ec.EllipticCurvePrivateKey:
+    content = read_file(path := bundle.key("site"))
+    return _checked(lambda: load_ssh_private_key(content, None), ec.EllipticCurvePrivateKey, path)
+
+
+def public_key(line: bytes, source: object) -> ec.EllipticCurvePublicKey:
+    return _checked(lambda: load_ssh_public_key(line), ec.EllipticCurvePublicKey, source)
+
+
+def certificate(path: Path) -> x509.Certificate:
+    """Read a file's first certificate. No other in it is ever trusted."""
+    content = read_file(path)
+    try:
+        return x509.load_pem_x509_certificate(content)
+    except ValueError:
+        raise InputError(f"{path} is not a certificate.") from None
+
+
+def trusting(authority: Path) -> ssl.SSLContext:
+    """Trust this federation's authority alone, and none of the system's."""
+    return ssl.create_default_context(cadata=certificate(authority).public_bytes(Encoding.DER))
+
+
+def _checked(load: Callable[[], object], kind: Any, source: object) -> Any:
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        if isinstance(key := load(), kind):
+            return key
+    raise InputError(f"{source} does not hold a key of the kind that fedlabelnoise makes.")
+
+
+def _new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP384R1())
+
+
+def _signed(
+    draft: x509.CertificateBuilder,
+    key: ec.EllipticCurvePrivateKey,
+    authority: ec.EllipticCurvePrivateKey,
+) -> KeyPair:
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    return KeyPair(private, draft.sign(authority, hashes.SHA384()).public_bytes(Encoding.PEM))
 
 
 def _draft(
-    name: str, key: ec.EllipticCurvePrivateKey, authority: ec.EllipticCurvePrivateKey
+    name: str, key: ec.EllipticCurvePrivateKey, authority: ec.EllipticCurvePrivateKey, days: int
 ) -> x509.CertificateBuilder:
     now, public = datetime.now(UTC), key.public_key()
     issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key())
@@ -70,7 +159,7 @@ def _draft(
             public_key=public,
             serial_number=x509.random_serial_number(),
             not_valid_before=now - timedelta(days=1),
-            not_valid_after=now + timedelta(days=VALID_DAYS - 1),
+            not_valid_after=now + timedelta(days=days - 1),
         )
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
         .add_extension(issuer, critical=False)

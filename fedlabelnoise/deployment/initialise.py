@@ -1,106 +1,113 @@
-"""`deploy init`: write a bundle for the server and one for each site."""
+"""`deploy init`: write the server's bundle and, if they are named, one for each site."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.config.parsing import parse
-from fedlabelnoise.deployment import credentials
-from fedlabelnoise.deployment.bundle import FORMAT, Address, Bundle
+from fedlabelnoise.data.types import Task
+from fedlabelnoise.deployment import credentials, site_config
+from fedlabelnoise.deployment.bundle import (
+    Address,
+    Bundle,
+    as_yaml,
+    check_empty,
+    read_file,
+    write_new,
+)
+from fedlabelnoise.deployment.stand_ins import with_stand_ins
+from fedlabelnoise.encoders.encoding import files_for_staging
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.experiment.experiment import Experiment
+from fedlabelnoise.hosts.consent import module_form
 from fedlabelnoise.models import pretrained
-from fedlabelnoise.models.choice import is_timm
+from fedlabelnoise.models.choice import is_pretrained
 from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.overlay.topology import NAMES
 from fedlabelnoise.setup.preparing import prepare
-from fedlabelnoise.user_code import source_file
-
-LOCAL_HOSTS = ("127.0.0.1", "localhost", "server")
-"""The certificate also covers these: for the server's own processes, a rehearsal, and Compose."""
-
-_SCRIPT = """\
-#!/bin/sh
-# Starts this {role}. Further arguments are passed on: try --help.
-exec fedlabelnoise deploy {role} "$(dirname "$0")" "$@"
-"""
-_SITE_HEAD = "# This site's node config. Relative paths start at this folder.\n"
-_SITE_TAIL = """\
-# label-column: label
-# reviewed-labels: reviewed.csv
-# refuse-methods: cflmv, dflmv
-# min-dp-noise: 1.0
-"""
+from fedlabelnoise.strategies import registry
+from fedlabelnoise.user_code import is_function, source_file
 
 
 def write_bundles(
     keys: Mapping[str, Any], sites: Mapping[str, str], address: Address, out: Path
 ) -> None:
-    """Check the run's settings, then write everything. `sites` maps names to data folders."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not empty, and keys are never overwritten. Choose another.")
-    given = parse({**keys, "sites": ",".join(sites)}).given()
+    """Check the run's settings, then write everything. `sites` maps names to data folders.
+
+    With no `sites` they will make their own keys, and the authority's key is kept for renewals.
+    Otherwise it is thrown away.
+    """
+    check_empty(out)
+    given = parse({**keys, "sites": ",".join(sites)} if sites else keys).given()
     given.pop("out", None)
-    experiment = prepare(given)
-    shared, moved = _shared_files(experiment)
-    shared["run.yaml"] = _yaml(given | moved)
-    shared["connection.yaml"] = _yaml({"format": FORMAT, "address": str(address)})
-    tls = credentials.certificates(dict.fromkeys([address.host, *LOCAL_HOSTS]))
-    try:
-        server = _start(out / "server", "server", shared, tls.authority, tls.server_key)
-        server.certificate.write_bytes(tls.server)
-        for name, data in sites.items():
-            private, public = credentials.node_keys()
-            site = _start(out / "sites" / name, "site", shared, tls.authority, private)
-            own = {"data-dir": str(Path(data).expanduser().resolve()) if data else "data"}
-            own |= {"out": "runs", "weights-dir": site.weights.name}
-            site.site_settings.write_bytes(_SITE_HEAD.encode() + _yaml(own) + _SITE_TAIL.encode())
-            _write(server.public_key(name), public)
-    except OSError as error:
-        raise InputError(f"Cannot write {error.filename or out}: {error.strerror}.") from None
+    config, task = _checked(given)
+    shared, moved = _shared_files(config, task)
+    shared["run.yaml"] = as_yaml(given | moved)
+
+    days = credentials.ONCE_DAYS if sites else credentials.RENEWABLE_DAYS
+    authority = credentials.new_authority(days if sites else credentials.AUTHORITY_DAYS)
+    shared["ca.crt"] = authority.public
+    signer = credentials.private_key(authority.private, "The authority")
+    tls = credentials.certify_server(signer, address.host, days)
+    server = _fill(Bundle.create(out / "server", "server", address), "server", shared, tls.private)
+    write_new(server.certificate, tls.public)
+    if not sites:
+        write_new(out / credentials.AUTHORITY_KEY, authority.private, 0o600)
+    consent = {"allow-code": ", ".join(code)} if (code := _code_of(config)) else {}
+    for name, data in sites.items():
+        private, public = credentials.node_keys()
+        site = _fill(
+            Bundle.create(out / "sites" / name, "site", address, name), "site", shared, private
+        )
+        site_config.write_settings(site, site_config.first_settings(data, consent))
+        write_new(server.public_key(name), public)
 
 
-def _shared_files(experiment: Experiment) -> tuple[dict[str, bytes], dict[str, str]]:
+def _code_of(config: RunConfig) -> list[str]:
+    """List the code that a run needs beyond this package, as `allow-code` spells it."""
+    plug_in = [] if config.method in registry.BUILT_IN else [config.method]
+    return [*plug_in, module_form(config.model)] if is_function(config.model) else plug_in
+
+
+def _checked(given: Mapping[str, Any]) -> tuple[RunConfig, Task | None]:
+    """There is no task yet if the sites are to agree on the schema."""
+    config = with_stand_ins(given)
+    if config.schema_:
+        experiment = prepare({**given, "sites": config.sites})
+        return experiment.config, experiment.task
+    if config.text_column or is_pretrained(config.model):
+        raise InputError(
+            "Text and images need the key schema, so that their model's weights can be sent to "
+            "the sites. Write one with `fedlabelnoise schema`."
+        )
+    return config, None
+
+
+def _shared_files(config: RunConfig, task: Task | None) -> tuple[dict[str, bytes], dict[str, str]]:
     """Gather the files that the settings name, and give the keys that then name the copies."""
-    config: RunConfig = experiment.config
-    files = {"schema.yaml": Path(config.schema_).read_bytes()}
-    moved = {"schema": "schema.yaml", "weights-dir": "weights", "model": config.model}
+    files, moved = {}, {"weights-dir": "weights"}
+    if task:
+        files["schema.yaml"] = read_file(Path(config.schema_))
+        moved |= {"schema": "schema.yaml", "model": config.model}
+        staged = files_for_staging(task, config)
+        files |= {f"weights/{place}": content for place, content in staged.items()}
     if file := source_file(config.model):
-        files[file.name] = file.read_bytes()
+        files[file.name] = read_file(file)
         moved["model"] = f"{file.name}:{config.model.rpartition(':')[2]}"
     if config.topology not in NAMES:
-        files["edges.txt"], moved["topology"] = Path(config.topology).read_bytes(), "edges.txt"
-    networks = {config.model} if is_timm(config.model) else set()
-    if source := getattr(experiment.recipe.p_model, "source", None):
-        if is_file(source):
-            moved["p-model"] = f"weights/{Path(source).name}"
-            files[moved["p-model"]] = Path(source).read_bytes()
-        else:
-            networks.add(source)
-    for name in networks:
-        path = pretrained.staged_file(name, "weights").as_posix()
-        files[path] = pretrained.weights_for_staging(name, config.weights_dir)
+        files["edges.txt"], moved["topology"] = read_file(Path(config.topology)), "edges.txt"
+    source = getattr(registry.build(config).p_model, "source", None)
+    if source and is_file(source):
+        moved["p-model"] = f"weights/{Path(source).name}"
+        files[moved["p-model"]] = read_file(Path(source))
+    elif source:
+        path = pretrained.staged_file(source, "weights").as_posix()
+        files[path] = pretrained.weights_for_staging(source, config.weights_dir)
     return files, moved
 
 
-def _start(path: Path, role: str, files: Mapping[str, bytes], ca: bytes, key: bytes) -> Bundle:
-    bundle = Bundle(path)
+def _fill(bundle: Bundle, role: str, files: Mapping[str, bytes], key: bytes) -> Bundle:
     for name, content in files.items():
-        _write(path / name, content)
-    _write(bundle.authority, ca)
-    _write(bundle.key(role), key, 0o600)
-    _write(bundle.script, _SCRIPT.format(role=role).encode(), 0o755)
+        write_new(bundle.path / name, content)
+    write_new(bundle.key(role), key, 0o600)
     return bundle
-
-
-def _write(path: Path, content: bytes, mode: int = 0o644) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(mode, exist_ok=False)
-    path.write_bytes(content)
-
-
-def _yaml(keys: Mapping[str, Any]) -> bytes:
-    return yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True).encode()

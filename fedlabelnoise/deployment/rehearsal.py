@@ -1,10 +1,10 @@
 """`deploy rehearse`: the server and every site on this machine, each by its own start script."""
 
 import os
-import signal
+import shutil
 import statistics
 import sys
-import sysconfig
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -14,51 +14,98 @@ import click
 import psutil
 
 from fedlabelnoise import processes
+from fedlabelnoise.deployment import invitation
 from fedlabelnoise.deployment.bundle import Bundle
-from fedlabelnoise.engines.flower.launch.environment import LOOPBACK, free_port
+from fedlabelnoise.deployment.join_request import JoinRequest, admit
+from fedlabelnoise.engines.flower.launch.environment import LOOPBACK, free_port, path_with_scripts
 from fedlabelnoise.errors import InputError, RunError
 from fedlabelnoise.outputs.folder import RunFolder
 
+GRACE_SECONDS = 20
 
-def rehearse(federation: Path, out: Path, assignments: Sequence[str]) -> None:
-    """Run to the end over loopback. Results go below `out`, and the bundles stay as they are."""
-    server = Bundle.open(federation / "server", "server")
-    sites = {
-        path.name: Bundle.open(path, "site") for path in sorted(federation.glob("sites/[!.]*"))
-    }
+
+def rehearse(
+    federation: Path,
+    stand_ins: Mapping[str, str],
+    out: Path,
+    assignments: Sequence[str],
+    site_assignments: Sequence[str],
+) -> None:
+    """Run to the end over loopback. Results go below `out`, and the bundles stay as they are.
+
+    `stand_ins` maps names to data folders. With none, the sites are those in `federation`.
+    """
+    start, server = time.monotonic(), Bundle.of_server(federation)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty, and a run is never overwritten. Give another --out.")
-    address = f"--address={LOOPBACK}:{free_port()}"
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    with ExitStack() as stack:
-        options = [f"--set={assignment}" for assignment in assignments]
-        main = _start(stack, server, [address, f"--out={out / 'server'}", *options], None)
-        devices = {}
+    with processes.exiting_when_terminated(1), ExitStack() as stack:
+        if stand_ins:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fln-")))
+            server, sites = _invite_stand_ins(server, stand_ins, scratch)
+            assignments = [f"sites={','.join(sites)}", *assignments]
+        else:
+            sites = _sites_in(federation)
+        address = f"--address={LOOPBACK}:{free_port()}"
+        options = [address, *(f"--set={assignment}" for assignment in assignments)]
+        leader = _start(stack, server, [*options, f"--out={out / 'server'}"], None)
+        options = [address, *(f"--set={assignment}" for assignment in site_assignments)]
+        started = {}
         for name, bundle in sites.items():
             (own := out / "sites" / name).mkdir(parents=True)
-            devices[name] = _start(stack, bundle, [address, f"--out={own}"], own / "console.log")
-        peaks = _watch(main, devices, out)
-    if main.returncode:
-        sys.exit(main.returncode)
+            started[name] = _start(stack, bundle, [*options, f"--out={own}"], own / "console.log")
+        peaks = _watch(leader, started, out)
+        processes.end(started.values(), grace=GRACE_SECONDS)
+    if leader.returncode:
+        sys.exit(leader.returncode)
     seconds = statistics.median(line["seconds"] for line in RunFolder(out / "server").read_rounds())
-    click.echo(f"{'A round':<14} {seconds:.1f} s, with one message to each site")
+    click.echo(f"{'Time':<14} {time.monotonic() - start:.0f} s in all, {seconds:.2f} s a round")
     for name, peak in peaks.items():
         click.echo(
             f"{name:<14} {peak / 1e6:,.0f} MB at most; its files are in {out / 'sites' / name}"
         )
 
 
+def _sites_in(federation: Path) -> dict[str, Bundle]:
+    sites = [Bundle.open(path, "site") for path in sorted(federation.glob("sites/[!.]*"))]
+    if not sites:
+        raise InputError(
+            f"{federation} holds no site's folder. Name stand-ins with --site NAME=DATA_DIR."
+        )
+    return {site.site_name(): site for site in sites}
+
+
+def _invite_stand_ins(
+    server: Bundle, stand_ins: Mapping[str, str], scratch: Path
+) -> tuple[Bundle, dict[str, Bundle]]:
+    """Go through invite, join and admit with a copy of the server that has admitted nobody."""
+    copy, sites = Bundle(scratch / "server"), {}
+    copy.path.mkdir()
+    for entry in server.path.iterdir():
+        if entry not in (server.admitted, server.revoked):
+            (copy.path / entry.name).symlink_to(entry)
+    invitation.invite(server, file := scratch / "invitation")
+    for name, data in stand_ins.items():
+        if not data:
+            raise InputError(f"Say where the data is, as in --site {name}=DATA_DIR.")
+        site = sites[name] = Bundle(scratch / "sites" / name)
+        request = JoinRequest.read(invitation.join(file, name, data, {}, site.path))
+        admit(copy, request, request.fingerprint())
+        for code in site.offered.glob("*.py"):  # it still runs only if allow-code names it
+            shutil.copy(code, site.path)
+    return copy, sites
+
+
 def _start(stack: ExitStack, bundle: Bundle, options: list[str], log: Path | None) -> psutil.Popen:
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     output = stack.enter_context(log.open("ab")) if log else None
     command = ["sh", str(bundle.script), *options]
-    process = psutil.Popen(command, env=os.environ | {"PATH": path}, stdout=output, stderr=output)
-    stack.callback(processes.end, [process], grace=20)
+    environment = os.environ | {"PATH": path_with_scripts(os.environ)}
+    process = psutil.Popen(command, env=environment, stdout=output, stderr=output)
+    stack.callback(processes.end, [process], grace=GRACE_SECONDS)
     return process
 
 
 def _watch(server: psutil.Popen, sites: Mapping[str, psutil.Popen], out: Path) -> dict[str, int]:
-    """Wait for the server, and note each site's peak memory."""
+    """Wait for the server, and note each site's peak resident memory."""
     peaks = dict.fromkeys(sites, 0)
     while server.poll() is None:
         for name, process in sites.items():
@@ -66,18 +113,7 @@ def _watch(server: psutil.Popen, sites: Mapping[str, psutil.Popen], out: Path) -
                 said = (out / "sites" / name / "console.log").read_text(errors="replace").strip()
                 cause = said.rpartition("\n")[2].removeprefix("Error: ")
                 raise (InputError if status == 2 else RunError)(f"{name} stopped: {cause}")
-            peaks[name] = max(peaks[name], _memory(process))
+            with suppress(psutil.Error):
+                peaks[name] = max(peaks[name], process.memory_info().rss)
         time.sleep(0.2)
     return peaks
-
-
-def _memory(process: psutil.Process) -> int:
-    """Add up what each of a site's processes holds alone, and the most that one maps from files."""
-    by_command = {}  # between its fork and its exec a child shows its parent's memory
-    with suppress(psutil.Error):
-        for each in (process, *process.children(recursive=True)):
-            with suppress(psutil.Error):
-                by_command[tuple(each.cmdline())] = each.memory_info()
-    infos = by_command.values()
-    shared = [getattr(info, "shared", 0) for info in infos]
-    return sum(info.rss for info in infos) - sum(shared) + max(shared, default=0)

@@ -1,11 +1,10 @@
-"""`deploy server`: a SuperLink with TLS and node authentication, for the length of one run."""
+"""`deploy server`: lead one run, in one process with one port."""
 
 import ipaddress
-import os
-import sys
-from collections.abc import Mapping
-from contextlib import chdir, suppress
-from dataclasses import replace
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,43 +12,118 @@ import click
 
 from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.data.schema_file import as_yaml
+from fedlabelnoise.deployment import credentials, port, status
 from fedlabelnoise.deployment.bundle import Address, Bundle
-from fedlabelnoise.deployment.server_start import listen
-from fedlabelnoise.engines.flower.launch import launcher
-from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.deployment.roster import Roster
+from fedlabelnoise.deployment.server_watch import ServerWatch
+from fedlabelnoise.deployment.stand_ins import with_stand_ins
+from fedlabelnoise.engines.flower.deployed import ToSites
+from fedlabelnoise.engines.flower.internals.superlink import SuperLink
+from fedlabelnoise.engines.flower.reply_collector import ReplyCollector
+from fedlabelnoise.engines.logs import logging_to
+from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError, describe
+from fedlabelnoise.experiment.experiment import Experiment
+from fedlabelnoise.files import write_atomically
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.outputs.progress import describe_result, progress_bar
+from fedlabelnoise.overlay.mailbox import Mailbox
+from fedlabelnoise.server.loop import Run
 from fedlabelnoise.setup.preparing import prepare
 from fedlabelnoise.setup.resuming import is_finished
+
+logger = logging.getLogger(__name__)
+
+WARN_DAYS = 30
+"""Before the certificate expires."""
 
 
 def serve(bundle: Bundle, out: Path, address: Address | None, keys: Mapping[str, Any]) -> None:
     """Start the run in `out`, go on with it, or hand its result to the sites that missed it."""
     folder, address = RunFolder(out.resolve()), address or _listening(bundle.address())
-    settings = read_yaml(bundle.settings) | dict(keys)
+    settings = _settings(bundle, folder, keys)
     with chdir(bundle.path):
-        experiment = prepare(settings | {"out": folder.path, "resume": folder.config.exists()})
-    if not experiment.config.sites:
-        raise InputError(f"{bundle.settings} names no sites.")
-    for site in experiment.config.site_names:
-        if not bundle.public_key(site).is_file():
-            raise InputError(f"The site {site} has no key: {bundle.public_key(site)} is missing.")
-    if is_finished(experiment.config):
+        experiment = prepare(settings) if settings.get("schema") else None
+        config = experiment.config if experiment else with_stand_ins(settings)
+    if experiment and is_finished(config):
         click.echo("This run is finished. For a new one, give another --out.", err=True)
     else:
-        try:
-            listen(address).close()
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on {address}: {os.strerror(error.errno or 0)}."
-            ) from None
-        click.echo(f"Waiting for the sites on {address}", err=True)
-        with progress_bar(experiment, quiet=False) as on_round:
-            launcher.execute(
-                experiment, on_round, lambda home, config: _sandbox(home, config, bundle, address)
-            )
+        with _open(bundle, folder, address, config) as (link, watch):
+            if experiment is None:
+                from fedlabelnoise.engines.flower.schema_agreement import agree_schema
+
+                schema = agree_schema(ReplyCollector(link, config, watch), config)
+                write_atomically(folder.schema, as_yaml(schema))
+                with chdir(bundle.path):
+                    experiment = prepare(settings | {"schema": folder.schema})
+            watch.status.rounds = experiment.config.rounds
+            _lead(experiment, ReplyCollector(link, experiment.config, watch))
     click.echo(describe_result(folder.read_summary(), folder.path))
+
+
+def _settings(bundle: Bundle, folder: RunFolder, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A run keeps the sites that it began with. A new one takes those that are admitted."""
+    settings = read_yaml(bundle.settings) | dict(keys)
+    settings |= {"out": folder.path, "resume": folder.config.exists()}
+    if not settings.get("schema") and folder.schema.exists():  # the sites have agreed on it
+        settings["schema"] = folder.schema
+    if settings["resume"]:
+        saved = read_yaml(folder.config).get("sites")
+        return settings | {"sites": keys.get("sites") or saved}
+    folder.check_free()
+    roster = Roster(bundle)
+    named = parse({"sites": settings.get("sites")}).site_names or roster.admitted()
+    if not (sites := [name for name in named if not roster.is_revoked(name)]):
+        raise InputError(
+            "No site is admitted. Send each the file from `fedlabelnoise deploy invite`, and "
+            "give its request to `fedlabelnoise deploy admit`."
+        )
+    return settings | {"sites": ",".join(sites)}
+
+
+@contextmanager
+def _open(
+    bundle: Bundle, folder: RunFolder, address: Address, config: RunConfig
+) -> Iterator[tuple[SuperLink, ServerWatch]]:
+    """Take the sites' connections during the block. They keep no state that a restart needs."""
+    _check_certificate(bundle)
+    link = SuperLink(Roster(bundle))
+    watch = ServerWatch(link, Roster(bundle), config.site_names, config.rounds)
+    with (
+        status.holding(folder.path, "server"),
+        port.listening(link, address, bundle),
+        status.publishing(folder.path, watch.status, watch.refresh),
+        logging_to(folder.log),
+    ):
+        logger.info("Waiting for the sites on %s: %s.", address, ", ".join(config.site_names))
+        try:
+            yield link, watch
+        except FedLabelNoiseError:
+            raise
+        except Exception as error:
+            logger.exception("The run has failed.")
+            raise RunError(f"{describe(error)}\nThe server's log: {folder.log}") from error
+        watch.status.doing = "The run is finished"
+
+
+def _lead(experiment: Experiment, collector: ReplyCollector) -> None:
+    """Sites cannot reach each other, so under gossip the mailboxes are here."""
+    mailbox = Mailbox() if experiment.topology else None
+    with (
+        progress_bar(experiment, quiet=False) as on_round,
+        Run(experiment, mailbox, on_round) as run,
+    ):
+        run.drive(ToSites(run, collector))
+
+
+def _check_certificate(bundle: Bundle) -> None:
+    expiry = credentials.certificate(bundle.certificate).not_valid_after_utc
+    days, remedy = (expiry - datetime.now(UTC)).days, "Renew it with `fedlabelnoise deploy renew`."
+    if days < 0:
+        raise InputError(f"{bundle.certificate} expired on {expiry:%Y-%m-%d}. {remedy}")
+    if days < WARN_DAYS:
+        click.echo(f"Warning: the certificate expires on {expiry:%Y-%m-%d}. {remedy}", err=True)
 
 
 def _listening(public: Address) -> Address:
@@ -60,16 +134,3 @@ def _listening(public: Address) -> Address:
     if public.host == "localhost":
         return public
     return Address("::" if ":" in public.host else "0.0.0.0", public.port)
-
-
-def _sandbox(home: Path, config: RunConfig, bundle: Bundle, address: Address) -> Sandbox:
-    """The SuperLink keeps no database: keys are registered at each start, and the run's state
-    is in its checkpoint. So a restart leaves no half-dead run or node behind."""
-    sandbox = Sandbox.prepare(home, config, os.environ, bundle.authority)
-    superlink = [word for word in sandbox.superlink if word not in ("--insecure", "--simulation")]
-    superlink += ["--enable-supernode-auth", "--ssl-ca-certfile", str(bundle.authority)]
-    superlink += ["--ssl-certfile", str(bundle.certificate)]
-    superlink += ["--ssl-keyfile", str(bundle.key("server"))]
-    submit = [sys.executable, "-m", "fedlabelnoise.deployment.server_start", str(bundle.path)]
-    submit += [str(sandbox.port), str(address), str(home / "app"), *config.site_names]
-    return replace(sandbox, superlink=superlink, submit=submit)

@@ -66,7 +66,7 @@ def test_two_sites_finish_over_tls_and_an_unknown_key_is_refused(federation):
     (stranger / "site.key").write_bytes(credentials.node_keys()[0])
     server, refused = federation.start("server"), federation.start("sites/stranger")
     assert (
-        refused.wait(until=lambda: "refuses this site's key" in federation.said("sites/stranger"))
+        refused.wait(until=lambda: "to admit this site" in federation.said("sites/stranger"))
         is None
     )
     refused.process.terminate()
@@ -76,7 +76,7 @@ def test_two_sites_finish_over_tls_and_an_unknown_key_is_refused(federation):
     started = [federation.start(f"sites/{site}") for site in SITES]
     assert server.wait() == 0, federation.said("server")
     assert alive(server.family) == []
-    assert server.listeners == {"127.0.0.1"}
+    assert server.listeners == set()
     assert not listens(federation.port)
     summary = json.loads((federation.run / "summary.json").read_text())
     assert (summary["samples"], summary["client_failures"]) == (120, 0)

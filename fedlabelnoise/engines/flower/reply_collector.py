@@ -12,7 +12,6 @@ from flwr.serverapp import Grid
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.engines.flower import internals
 from fedlabelnoise.errors import RunError
-from fedlabelnoise.hosts.reply import Reply
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -49,17 +48,6 @@ class Gathered(Generic[T]):
     answers: dict[int, T]
     missing: dict[int, str]
     """Why each of the trip's other clients gave none."""
-
-
-@dataclass(frozen=True)
-class Round:
-    number: int
-    name: str
-    clients: frozenset[int]
-    minimum: int
-    message_for: Callable[[int], RecordDict]
-    read: Callable[[int, RecordDict], Reply]
-    known: Mapping[int, Reply] = field(default_factory=dict)
 
 
 class Observer:
@@ -111,26 +99,6 @@ class ReplyCollector:
         """Give the long-term keys of the sites that are online, as PEM."""
         nodes = (node for node in self._grid.get_nodes() if node.name in self._clients)
         return {self._clients[node.name]: node.public_key for node in nodes}
-
-    def collect(self, round: Round) -> list[Reply]:
-        def read(client: int, content: RecordDict) -> Reply:
-            reply = round.read(client, content)
-            if reply.update.error:
-                raise UnusableError(reply.update.error)
-            return reply
-
-        got = self.gather(
-            Trip(
-                round.number,
-                round.name,
-                round.clients,
-                round.message_for,
-                read,
-                round.minimum,
-                round.known,
-            )
-        )
-        return [*got.answers.values(), *(Reply.failure(*each) for each in got.missing.items())]
 
     def gather(self, trip: Trip[T]) -> Gathered[T]:
         """Wait for every site that is online, each try for `round-timeout` at most.
@@ -224,4 +192,6 @@ def _read(trip: Trip[T], client: int, message: Message) -> T:
     code = message.error.code
     if code == internals.APP_RAISED:  # only protocol 1 raises at a message that it does not know
         raise UnusableError("it runs an older fedlabelnoise than the server: upgrade that site")
+    if code == internals.UPLOAD_FAILED:
+        raise UnusableError("its reply did not arrive whole")
     raise UnusableError(f"its process ended without a reply (Flower's code {code})")

@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from shutil import which
 
@@ -22,20 +22,28 @@ _QUIET = {
 }
 
 
-def quiet(outer: Mapping[str, str], home: Path, imports: Sequence[str] = ()) -> dict[str, str]:
+def quiet(outer: Mapping[str, str], home: Path) -> dict[str, str]:
     """Extend the environment `outer`. Flower keeps its files below `home`."""
     package_root = str(Path(__file__).parents[4])
-    known = [*map(os.path.abspath, sys.path), *imports]
-    environment = {
-        **outer,
-        **_QUIET,
+    known = [*map(os.path.abspath, sys.path)]
+    return offline(outer) | {
         "FLWR_HOME": str(home / ".flwr"),
-        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), outer.get("PATH", os.defpath)]),
+        "PATH": path_with_scripts(outer),
         "PYTHONPATH": os.pathsep.join(known if package_root in known else [package_root, *known]),
     }
-    for name in ("NO_PROXY", "no_proxy"):  # or the run's own traffic would leave by a proxy
-        environment[name] = ",".join(filter(None, [outer.get(name), LOOPBACK, "localhost"]))
-    return environment
+
+
+def offline(outer: Mapping[str, str]) -> dict[str, str]:
+    """Extend `outer` so that no library contacts its makers, and loopback takes no proxy."""
+    exempt = ",".join(filter(None, map(outer.get, ("no_proxy", "NO_PROXY"))))
+    if exempt.strip() != "*":
+        exempt = ",".join(filter(None, [exempt, LOOPBACK, "localhost"]))
+    return {**outer, **_QUIET, "NO_PROXY": exempt, "no_proxy": exempt}
+
+
+def path_with_scripts(outer: Mapping[str, str]) -> str:
+    """Give a PATH that finds this Python's commands, even if its environment is not activated."""
+    return os.pathsep.join([sysconfig.get_path("scripts"), outer.get("PATH", os.defpath)])
 
 
 def script(name: str) -> str:

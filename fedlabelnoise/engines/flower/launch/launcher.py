@@ -12,7 +12,6 @@ from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
 from fedlabelnoise.engines.flower.launch.supervised import (
     POLL_SECONDS,
-    Prepare,
     check_cluster,
     follow,
     supervise,
@@ -28,9 +27,7 @@ def _simulation(home: Path, config: RunConfig) -> Sandbox:
     return Sandbox.prepare(home, config, os.environ)
 
 
-def execute(
-    experiment: Experiment, on_round: Callable[[Line], None], prepare: Prepare = _simulation
-) -> None:
+def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
     """Run to the end on Flower. However this returns, no process that it started is left."""
     config = experiment.on(size(experiment, Machine.here())).config
     if config.ray_address:
@@ -45,15 +42,13 @@ def execute(
                 rewind(folder, config)
         else:
             folder.check_free()
-        _run(config, folder, on_round, prepare)
+        _run(config, folder, on_round)
 
 
-def _run(
-    config: RunConfig, folder: RunFolder, on_round: Callable[[Line], None], prepare: Prepare
-) -> None:
+def _run(config: RunConfig, folder: RunFolder, on_round: Callable[[Line], None]) -> None:
     offset, logged = (p.stat().st_size if p.exists() else 0 for p in (folder.rounds, folder.log))
     ended = False
-    with supervise(config, folder.log, prepare) as supervisor:
+    with supervise(config, folder.log, _simulation) as supervisor:
         while not ended:
             time.sleep(POLL_SECONDS)
             ended = (

@@ -22,18 +22,12 @@ class Sandbox:
     submit: list[str]
 
     @classmethod
-    def prepare(
-        cls, home: Path, config: RunConfig, outer: Mapping[str, str], authority: Path | None = None
-    ) -> "Sandbox":
-        """Write the files into `home`. `outer` is the environment to start from.
-
-        With an `authority`, `flwr` reaches the SuperLink over TLS.
-        """
+    def prepare(cls, home: Path, config: RunConfig, outer: Mapping[str, str]) -> "Sandbox":
+        """Write the files into `home`. `outer` is the environment to start from."""
         port = free_port()
-        trust = {"root-certificates": str(authority)} if authority else {"insecure": True}
-        connection = {"address": f"{LOOPBACK}:{port}", **trust}
+        connection = {"address": f"{LOOPBACK}:{port}", "insecure": True}
         _write(home / ".flwr/config.toml", {"superlink": {"default": "own", "own": connection}})
-        _write(home / "app/pyproject.toml", _app(config))
+        _write(home / "app/pyproject.toml", app_without_code(config.as_keys()))
         superlink = [script("flower-superlink"), "--insecure", "--simulation"]
         superlink += ["--host", LOOPBACK, "--port", str(port)]
         superlink += ["--disable-runtime-dependency-installation"]
@@ -52,10 +46,10 @@ class Sandbox:
         return cls(home, 0, _environment(home, config, outer), [], command)
 
 
-def _app(config: RunConfig) -> dict[str, object]:
+def app_without_code(run_config: Mapping[str, object]) -> dict[str, object]:
     """Describe an app without code, so that both sides import this very installation."""
     components = {name + "app": f"fedlabelnoise.{name}_app:app" for name in ("server", "client")}
-    keys = {key: "" if value is None else value for key, value in config.as_keys().items()}
+    keys = {key: "" if value is None else value for key, value in run_config.items()}
     app = {"publisher": "fedlabelnoise", "components": components, "config": keys}
     project = {"name": "fedlabelnoise-run", "version": "1.0.0", "description": "One run"}
     project["license"] = "Apache-2.0"

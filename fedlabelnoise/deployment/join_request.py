@@ -1,0 +1,76 @@
+"""A site's request to be admitted, and the fingerprint by which two people check it."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+from cryptography.hazmat.primitives import hashes
+from pydantic import BaseModel
+
+from fedlabelnoise.deployment import credentials
+from fedlabelnoise.deployment.bundle import Bundle
+from fedlabelnoise.deployment.roster import Roster
+from fedlabelnoise.errors import InputError, check_format
+
+FORMAT = 1
+MAX_BYTES = 2**16
+DIGITS = 32
+"""106 bits. Digits can be read out in any language."""
+
+
+class JoinRequest(BaseModel, frozen=True):
+    """It holds no secret."""
+
+    format: int
+    site: str
+    public_key: str
+    authority: str
+    """The SHA-256 of the certificate that the site will trust."""
+
+    @classmethod
+    def of(cls, site: Bundle) -> "JoinRequest":
+        line = credentials.public_line(credentials.site_key(site).public_key()).decode().strip()
+        return cls(format=FORMAT, site=site.site_name(), public_key=line, authority=_digest(site))
+
+    @classmethod
+    def read(cls, path: Path) -> "JoinRequest":
+        try:
+            with path.open("rb") as file:
+                content = json.loads(file.read(MAX_BYTES))
+            check_format(content["format"], FORMAT, path)
+            return cls.model_validate(content)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, RecursionError):
+            raise InputError(f"{path} is not a request from `fedlabelnoise deploy join`.") from None
+
+    def as_json(self) -> bytes:
+        return self.model_dump_json(indent=2).encode() + b"\n"
+
+    def fingerprint(self) -> str:
+        """It covers the authority too, so one call also shows that the invitation was genuine."""
+        digest = hashlib.sha256(json.dumps([self.site, self.public_key, self.authority]).encode())
+        digits = f"{int.from_bytes(digest.digest()) % 10**DIGITS:0{DIGITS}d}"
+        return " ".join(digits[start : start + 4] for start in range(0, DIGITS, 4))
+
+
+def admit(bundle: Bundle, request: JoinRequest, fingerprint: str) -> None:
+    """Admit the site, if `fingerprint` is the one that it has read out."""
+    if request.authority != _digest(bundle):
+        raise InputError("This request answers the invitation of another federation.")
+    heard = re.sub(r"[\s.,-]", "", fingerprint)
+    if not re.fullmatch(f"[0-9]{{{DIGITS}}}", heard):
+        raise InputError(f"A fingerprint is {DIGITS} digits, and {fingerprint!r} is not.")
+    if heard != request.fingerprint().replace(" ", ""):
+        raise InputError(
+            "The fingerprint does not match, so nobody was admitted. Have it read out again. If "
+            "it still differs, the request or the invitation was changed on its way."
+        )
+    Roster(bundle).admit(request.site, request.public_key.encode() + b"\n")
+
+
+def _digest(bundle: Bundle) -> str:
+    return credentials.certificate(bundle.authority).fingerprint(hashes.SHA256()).hex()

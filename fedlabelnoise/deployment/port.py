@@ -1,0 +1,208 @@
+"""The server's one port: Flower's Fleet API over TLS, for admitted sites only.
+
+A request is read only once its headers have proved an admitted key. Until then a connection
+is a stranger's, and those are few and short-lived.
+"""
+
+import asyncio
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from fedlabelnoise.deployment.bundle import Address, Bundle
+from fedlabelnoise.engines.flower.internals import RefusedError, superlink
+from fedlabelnoise.engines.flower.internals.superlink import BadRequestError, Caller, SuperLink
+from fedlabelnoise.errors import InputError
+
+MAX_STRANGERS = 256
+"""One more ends the oldest, so that idle connections cannot lock the sites out."""
+STRANGER_SECONDS = 20
+MAX_REQUEST_BYTES = 40 * 2**20
+"""Flower cuts arrays into pieces of 5 MiB."""
+MAX_BYTES_A_SITE = 64 * 2**20
+MAX_REQUESTS_A_SITE = 24
+"""These two count the requests that are under way."""
+SILENCE_SECONDS = 60
+"""A request is dropped when its body stalls for this long."""
+HOLD_SECONDS = 5
+"""How long a site's poll waits here for a message."""
+SWEEP_SECONDS = 0.25
+
+_CLOSE = {"connection": "close"}
+
+
+class _Listener(socket.socket):
+    """A listening socket that keeps track of the connections that have proved no key."""
+
+    def __init__(self, address: Address) -> None:
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        super().__init__(fileno=socket.create_server(address, family=family).detach())
+        self._strangers: dict[tuple[str, int], tuple[socket.socket, float]] = {}
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        connection, peer = super().accept()
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._strangers.pop(peer[:2], None)
+        self._strangers[peer[:2]] = connection, time.monotonic()
+        if len(self._strangers) > MAX_STRANGERS:
+            self._end(next(iter(self._strangers)))
+        return connection, peer
+
+    def trust(self, peer: tuple[str, int]) -> None:
+        self._strangers.pop(peer, None)
+
+    def end_lingering(self) -> None:
+        for peer, (connection, since) in list(self._strangers.items()):
+            if connection.fileno() < 0 or time.monotonic() - since > STRANGER_SECONDS:
+                self._end(peer)
+
+    def _end(self, peer: tuple[str, int]) -> None:
+        connection, _ = self._strangers.pop(peer)
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Fleet:
+    """Hands the sites' requests to the SuperLink. All of it runs in the event loop's thread."""
+
+    def __init__(self, link: SuperLink, listener: _Listener) -> None:
+        self._link, self._listener = link, listener
+        self._requests, self._bytes = Counter[str](), Counter[str]()
+        self._polls: dict[str, asyncio.Event] = {}
+
+    def wake(self, site: str) -> None:
+        if poll := self._polls.get(site):
+            poll.set()
+
+    def end_polls(self) -> None:
+        while self._polls:
+            self._polls.popitem()[1].set()
+
+    async def serve(self, request: Request) -> Response:
+        method = request.path_params["method"]
+        try:
+            caller = self._link.identify(request.headers)
+            if request.client:
+                self._listener.trust(request.client)
+            return await self._within_limits(caller, method, request)
+        except RefusedError as error:
+            body, status, headers = superlink.refusal_response(method, error.refusal)
+            return Response(body, status, headers | _CLOSE, "application/json")
+        except (BadRequestError, ClientDisconnect, TimeoutError):
+            return Response(status_code=400, headers=_CLOSE)
+
+    async def _within_limits(self, caller: Caller, method: str, request: Request) -> Response:
+        site = caller.name
+        if "transfer-encoding" in request.headers:
+            return Response(status_code=411, headers=_CLOSE)
+        if (size := int(request.headers.get("content-length", 0))) > MAX_REQUEST_BYTES:
+            return Response(status_code=413, headers=_CLOSE)
+        is_full = self._bytes[site] + size > MAX_BYTES_A_SITE
+        if is_full or self._requests[site] >= MAX_REQUESTS_A_SITE:
+            return Response(status_code=503, headers=_CLOSE)  # which a site waits out
+        self._requests[site] += 1
+        self._bytes[site] += size
+        try:
+            body = await _read(request)
+            if method == superlink.POLL:
+                answer = await self._poll(caller, body, request)
+            else:
+                answer = self._link.handle(caller, method, body)
+            return Response(answer, media_type=superlink.MEDIA_TYPE)
+        finally:
+            self._requests[site] -= 1
+            self._bytes[site] -= size
+
+    async def _poll(self, caller: Caller, body: bytes, request: Request) -> bytes:
+        """Hold a poll open until there is a message. Only a site's latest poll may take it."""
+        self.wake(caller.name)
+        poll = self._polls[caller.name] = asyncio.Event()
+        if answer := self._link.handle(caller, superlink.POLL, body):
+            return answer
+        try:
+            await asyncio.wait_for(poll.wait(), HOLD_SECONDS)
+        except TimeoutError:
+            return b""
+        if await request.is_disconnected() or self._polls.get(caller.name) is not poll:
+            return b""
+        return self._link.handle(caller, superlink.POLL, body)
+
+
+async def _read(request: Request) -> bytes:
+    pieces, stream = [], request.stream()
+    while piece := await asyncio.wait_for(anext(stream, b""), SILENCE_SECONDS):
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+@contextmanager
+def listening(link: SuperLink, address: Address, bundle: Bundle) -> Iterator[None]:
+    """Serve `link` from a thread, until the block ends."""
+    try:
+        listener = _Listener(address)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {address}: {error.strerror}.") from None
+    fleet, started, ending = _Fleet(link, listener), threading.Event(), threading.Event()
+
+    async def run(server: uvicorn.Server) -> None:
+        loop = asyncio.get_running_loop()
+        link.on_message = lambda site: loop.call_soon_threadsafe(fleet.wake, site)
+        serving = asyncio.create_task(server.serve([listener]))
+        started.set()
+        while not serving.done():
+            listener.end_lingering()
+            link.dismiss_revoked()
+            if ending.is_set():
+                server.should_exit = True
+                fleet.end_polls()
+            await asyncio.wait([serving], timeout=SWEEP_SECONDS)
+        link.on_message = lambda site: None
+
+    with listener:
+        server = uvicorn.Server(_configure(fleet, bundle))
+        thread = threading.Thread(target=asyncio.run, args=(run(server),), daemon=True)
+        thread.start()
+        started.wait()
+        try:
+            yield
+        finally:
+            ending.set()
+            thread.join()
+
+
+def _configure(fleet: _Fleet, bundle: Bundle) -> uvicorn.Config:
+    app = Starlette(routes=[Route(superlink.PATH, fleet.serve, methods=["POST"])])
+    app.router.redirect_slashes = False
+    config = uvicorn.Config(
+        app,
+        ssl_certfile=bundle.certificate,
+        ssl_keyfile=bundle.key("server"),
+        ssl_ciphers="ECDHE+AESGCM:ECDHE+CHACHA20",
+        http="h11",  # which bounds the size of the headers
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        log_config=None,
+        log_level="critical",
+        backlog=MAX_STRANGERS,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=2,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise InputError(
+            f"Cannot use {bundle.certificate} with {bundle.key('server').name}: {error}"
+        ) from None
+    return config

@@ -1,0 +1,136 @@
+"""Say what a site is waiting for, on its console, in its log and in its status."""
+
+import logging
+import os
+import socket
+import ssl
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+from fedlabelnoise.deployment.bundle import Address
+from fedlabelnoise.deployment.status import Peer, Status
+from fedlabelnoise.engines.flower.internals import Refusal, RefusedError, describe_clock
+
+logger = logging.getLogger(__name__)
+
+REMIND_SECONDS = 600
+
+_NOT_YET_VALID, _EXPIRED, _OTHER_NAME, _OTHER_ADDRESS = 9, 10, 62, 64
+"""OpenSSL's X509_V_ERR codes."""
+_REFUSALS = {
+    Refusal.NOT_ADMITTED: "Waiting for the coordinator to admit this site's key",
+    Refusal.IN_USE: "Waiting for the server to let go of this site's last process. If this lasts, "
+    "the key is in use elsewhere",
+    Refusal.UNEXPLAINED: "The server refuses this site's key: it is unknown, or in use elsewhere",
+}
+
+
+class SiteWatch:
+    def __init__(self, address: Address, log: Path) -> None:
+        self._server = Peer()
+        self.status = Status(peers={"server": self._server})
+        self._address, self._log = address, log
+        self._said = ("", 0.0)
+        self._seconds_ahead = 0.0
+        self._interrupted: str | None = None
+        """What the site was doing when its link failed."""
+
+    def say(self, doing: str, level: int = logging.INFO) -> None:
+        """Note what the site does now. While that stays the same, it is seldom said again."""
+        self.status.doing, (said, said_at) = doing, self._said
+        if doing != said or time.monotonic() - said_at > REMIND_SECONDS:
+            self._said = doing, time.monotonic()
+            logger.log(level, "%s.", doing)
+            with suppress(OSError), self._log.open("a", encoding="utf-8") as file:
+                file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {doing}.\n")
+
+    def connected(self) -> None:
+        self._server.state = "connected"
+        self.say(f"Connected to {self._address}, and waiting for the server's first message")
+
+    def working(self, round: str) -> None:
+        self.status.round = int(round) if round.isdecimal() and len(round) < 10 else None
+        self.status.doing = "Working on the server's message"
+
+    def sending(self) -> None:
+        self.status.doing = "Sending its reply"
+
+    def idle(self) -> None:
+        self.status.doing = "Waiting for the server's next message"
+
+    def reached(self) -> None:
+        self._server.last_contact = time.time()
+        doing, self._interrupted = self._interrupted, None
+        if doing is not None and self._server.state == "interrupted":
+            self._server.state = "connected"
+            self.say("The connection is back")
+            self.status.doing = doing
+
+    def unreachable(self, error: httpx.HTTPError) -> None:
+        if self._server.state == "connected":
+            self._server.state, self._interrupted = "interrupted", self.status.doing
+        cause, is_fault = _cause(error)
+        proxy = getproxies().get("https") or getproxies().get("all")
+        by = ", by way of the proxy" if proxy and not proxy_bypass(self._address.host) else ""
+        doing = f"Waiting for the server at {self._address}{by}: {cause}"
+        self.say(doing, logging.ERROR if is_fault else logging.INFO)
+
+    def refused(self, error: RefusedError) -> None:
+        self._server.last_contact, self._interrupted = time.time(), None
+        states = {Refusal.NOT_ADMITTED: "not admitted", Refusal.REVOKED: "revoked"}
+        self._server.state = states.get(error.refusal, "offline")
+        if error.refusal is Refusal.CLOCK:
+            self._wrong_clock(error.seconds_ahead)
+        elif error.refusal in _REFUSALS:
+            self.say(_REFUSALS[error.refusal])
+
+    def dropped(self, error: Exception) -> None:
+        self._server.state = "offline"
+        self.say(f"Signing on anew, as {error}", logging.ERROR)
+
+    def _wrong_clock(self, seconds_ahead: float) -> None:
+        """The figure wavers by a second, which is no news."""
+        if abs(seconds_ahead - self._seconds_ahead) > 2:
+            self._seconds_ahead = seconds_ahead
+        clock = describe_clock(self._seconds_ahead)
+        self.say(f"Waiting for this machine's clock to be set: it is {clock}", logging.ERROR)
+
+
+def _cause(error: httpx.HTTPError) -> tuple[str, bool]:
+    """Say why the server cannot be reached, and whether that is more than its being away."""
+    if isinstance(error, httpx.HTTPStatusError):
+        return "it is busy", False
+    if isinstance(error, httpx.ProxyError):
+        return f"the proxy answers {error}", True
+    if isinstance(error, httpx.TimeoutException):
+        return "there is no answer", False
+    for link in _chain(error):
+        if isinstance(link, ssl.SSLCertVerificationError):
+            return _certificate_fault(link.verify_code), True
+        if isinstance(link, socket.gaierror):
+            return "that name is not known here", True
+        if isinstance(link, ssl.SSLError):
+            return "the TLS connection broke off", False
+        if isinstance(link, OSError) and link.errno:
+            return os.strerror(link.errno).lower(), False
+    return "the connection broke off", False
+
+
+def _certificate_fault(code: int) -> str:
+    if code in (_NOT_YET_VALID, _EXPIRED):
+        fault = "has expired" if code == _EXPIRED else "is not valid yet"
+        return f"its certificate {fault}, by this machine's clock ({time.strftime('%Y-%m-%d')})"
+    if code in (_OTHER_NAME, _OTHER_ADDRESS):
+        return "its certificate is not for this address"
+    return "its certificate is not this federation's. A proxy that inspects TLS must let it pass"
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,83 @@
+"""`deploy status`: a folder's keys and its process's last status, for people."""
+
+import time
+from pathlib import Path
+
+from fedlabelnoise.deployment import credentials, status
+from fedlabelnoise.deployment.bundle import Bundle
+from fedlabelnoise.deployment.join_request import JoinRequest
+from fedlabelnoise.deployment.roster import Roster
+from fedlabelnoise.deployment.site_config import node_config
+from fedlabelnoise.deployment.status import Error, Peer, Status
+from fedlabelnoise.hosts.site_settings import SiteSettings
+
+_UNITS = (("days", 86_400), ("hours", 3_600), ("min", 60))
+
+
+def current(bundle: Bundle, out: Path | None) -> Status:
+    """Read the status. Who is admitted is taken from the folder, as no server need be running."""
+    found = status.read(out or _default_out(bundle), bundle.role)
+    if bundle.role == "server":
+        roster = Roster(bundle)
+        for name in roster.admitted():
+            peer = found.peers.setdefault(name, Peer())
+            peer.state = peer.state if peer.state == "connected" else "offline"
+        for name in roster.revoked():
+            found.peers.setdefault(name, Peer()).state = "revoked"
+    return found
+
+
+def describe(bundle: Bundle, found: Status) -> str:
+    rows = {"Running": "yes" if found.running else "no"}
+    rows["Doing" if found.running else "Last state"] = found.doing
+    if found.round:
+        rows["Round"] = (
+            f"{found.round} of at most {found.rounds}" if found.rounds else str(found.round)
+        )
+    rows["Last error"] = _error(found.last_error)
+    if bundle.role == "site":
+        return _aligned([*_of_site(bundle, found).items(), *rows.items()])
+    expiry = credentials.certificate(bundle.certificate).not_valid_after_utc
+    about = {"Server": str(bundle.address()), "Certificate": f"valid until {expiry:%Y-%m-%d}"}
+    sites = [
+        (name, peer.state, _ago(peer.last_contact), _error(peer.last_error))
+        for name, peer in sorted(found.peers.items())
+    ]
+    table = _aligned([("Site", "State", "Last contact", "Last error"), *sites])
+    sites_text = table if sites else "No site has been admitted."
+    return f"{_aligned([*about.items(), *rows.items()])}\n\n{sites_text}"
+
+
+def _default_out(bundle: Bundle) -> Path:
+    if bundle.role == "site":
+        return SiteSettings.of(node_config(bundle, {})).out
+    return bundle.path / "run"
+
+
+def _of_site(bundle: Bundle, found: Status) -> dict[str, str]:
+    server = found.peers.get("server", Peer())
+    rows = {"Site": bundle.site_name()}
+    if bundle.format() > 1:
+        rows["Fingerprint"] = JoinRequest.of(bundle).fingerprint()
+    if bundle.admitted.is_dir():
+        rows["Partners"] = ", ".join(Roster(bundle).admitted()) or "none"
+    rows["Server"] = f"{bundle.address()}, {server.state}"
+    rows["Last contact"] = _ago(server.last_contact)
+    return rows
+
+
+def _error(error: Error | None) -> str:
+    return f"{_ago(error.at)}: {status.printable(error.text)}" if error else "none"
+
+
+def _ago(moment: float | None) -> str:
+    if moment is None:
+        return "never"
+    seconds = max(0, time.time() - moment)
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("s", 1))
+    return f"{seconds // size:.0f} {unit} ago"
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
