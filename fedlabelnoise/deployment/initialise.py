@@ -26,7 +26,7 @@ from fedlabelnoise.models.frozen import is_file
 from fedlabelnoise.overlay.topology import NAMES
 from fedlabelnoise.setup.preparing import prepare
 from fedlabelnoise.strategies import registry
-from fedlabelnoise.user_code import is_function, source_file
+from fedlabelnoise.user_code import is_function, neighbours, source_file
 
 
 def write_bundles(
@@ -92,7 +92,8 @@ def _shared_files(config: RunConfig, task: Task | None) -> tuple[dict[str, bytes
         staged = files_for_staging(task, config)
         files |= {f"weights/{place}": content for place, content in staged.items()}
     if file := source_file(config.model):
-        files[file.name] = read_file(file)
+        for path in (file, *neighbours("model", config.model)):
+            files[path.relative_to(file.parent).as_posix()] = read_file(path)
         moved["model"] = f"{file.name}:{config.model.rpartition(':')[2]}"
     if config.topology not in NAMES:
         files["edges.txt"], moved["topology"] = read_file(Path(config.topology)), "edges.txt"

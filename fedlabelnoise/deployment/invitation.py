@@ -29,7 +29,7 @@ _MANIFEST = "invitation.json"
 _DATA = r"(safetensors|pt|pth|bin|ckpt|json|txt|model|md)"
 _MEMBER = re.compile(
     r"ca\.crt|run\.yaml|schema\.yaml|edges\.txt"
-    r"|offered/\w[\w .-]*\.py"
+    r"|offered(/\w[\w .-]*)+\.py"
     rf"|weights(/\w[\w .+@%-]*)+\.{_DATA}"
 )
 """A site's folder is on its import path, so an invitation may put no code there."""
@@ -43,8 +43,9 @@ def invite(server: Bundle, out: Path) -> None:
         for path in (*fixed, *sorted(server.weights.rglob("*")))
         if path.is_file()
     }
-    if code := source_file(read_yaml(server.settings).get("model") or ""):
-        files[f"{server.offered.name}/{code.name}"] = server.path / code
+    if source_file(read_yaml(server.settings).get("model") or ""):
+        for path in sorted(server.path.rglob("*.py")):
+            files[f"{server.offered.name}/{path.relative_to(server.path).as_posix()}"] = path
     manifest = {"format": FORMAT, "address": str(server.address())}
     write_new(out, b"")
     try:

@@ -90,8 +90,8 @@ def _invite_stand_ins(
         site = sites[name] = Bundle(scratch / "sites" / name)
         request = JoinRequest.read(invitation.join(file, name, data, {}, site.path))
         admit(copy, request, request.fingerprint())
-        for code in site.offered.glob("*.py"):  # it still runs only if allow-code names it
-            shutil.copy(code, site.path)
+        if site.offered.is_dir():  # it still runs only if allow-code names it
+            shutil.copytree(site.offered, site.path, dirs_exist_ok=True)
     return copy, sites
 
 
