@@ -13,7 +13,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from fedlabelnoise.config.key_files import read_yaml
-from fedlabelnoise.config.keys import KEYS, Is, RunConfig, keys_that
+from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.errors import InputError, RunError, check_format, describe
 from fedlabelnoise.files import file_name, write_atomically
 
@@ -164,15 +164,14 @@ class RunFolder:
         write_atomically(self.config, _as_yaml(config), durable=True)
 
     def read_config(self) -> dict[str, Any]:
-        """A run writes every key. One that is lost must not fall back to its default."""
+        """A run writes every key, and `out` last. A lost one must not fall back to its default."""
         advice = "Restore it from a copy."
         try:
             keys = read_yaml(self.config)
         except InputError as error:
             raise damaged(self.config, str(error), advice) from None
-        added = keys_that(Is.ADDED)
-        if lost := [key for key in KEYS if key not in keys and key not in added]:
-            raise damaged(self.config, f"it lacks {lost[0]}", advice)
+        if "out" not in keys:
+            raise damaged(self.config, "its end is missing", advice)
         return keys
 
     def lock(self, role: str = "run") -> AbstractContextManager[object]:
