@@ -9,7 +9,8 @@ base:
   local-epochs: 5
   batch-size: 32
   lr: 0.01
+  options: weighted=false  # the paper counts the neighbours' labels
 grid:
   method: [pcores, pknn, fedcores, fedtwin-cores, fedknn, fedtwin-knn, fedknn-pretrain]
-reduced:
-  base: {model: resnet18.a1_in1k, augment: none, rounds: 12, local-epochs: 1}
+reduced:  # its stored figures were measured with weighted votes
+  base: {model: resnet18.a1_in1k, augment: none, rounds: 12, local-epochs: 1, options: weighted=true}

@@ -7,6 +7,7 @@ base:
   local-epochs: 5
   batch-size: 32
   lr: 0.01
+  options: weighted=false  # the paper counts the neighbours' labels
 grid:
   noise-order: [andc, dcan]
   split:
@@ -19,6 +20,6 @@ grid:
     symmetric 0.5: {noise: symmetric, noise-rate: 0.5}
     pairflip 0.2: {noise: pairflip, noise-rate: 0.2}
     pairflip 0.4: {noise: pairflip, noise-rate: 0.4}
-reduced:
-  base: {model: resnet18.a1_in1k, augment: none, rounds: 60, local-epochs: 1}
+reduced:  # its stored figures were measured with weighted votes
+  base: {model: resnet18.a1_in1k, augment: none, rounds: 60, local-epochs: 1, options: weighted=true}
   grid: {noise-order: [dcan]}

@@ -7,6 +7,7 @@ base:
   local-epochs: 5
   batch-size: 32
   lr: 0.01
+  options: weighted=false  # the paper counts the neighbours' labels
 grid:
   data:
     CIFAR-100: {dataset: cifar100, classes-per-client: 50}
@@ -18,8 +19,8 @@ grid:
     symmetric 0.5: {noise: symmetric, noise-rate: 0.5}
     pairflip 0.2: {noise: pairflip, noise-rate: 0.2}
     pairflip 0.4: {noise: pairflip, noise-rate: 0.4}
-reduced:
-  base: {rounds: 60, local-epochs: 1, eval-from: 51}
+reduced:  # its stored figures were measured with weighted votes
+  base: {rounds: 60, local-epochs: 1, eval-from: 51, options: weighted=true}
   grid:
     data:
       MNIST: {dataset: mnist, classes-per-client: 5}

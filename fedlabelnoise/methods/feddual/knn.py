@@ -15,19 +15,23 @@ class Knn:
 
         s_c = sum of max(cos(x, x_j), 0) over the k nearest x_j labelled c
 
-    The sample counts among its own k nearest, and is kept when no class beats its label.
+    Unless `weighted`, s_c is their number, as in FedDual. The sample counts among its own
+    k nearest, and is kept when no class beats its label.
 
     Papers: FedDual, section 4.2; Zhu et al., SimiFeat, arXiv:2110.06283.
-    Departures: the search covers the client's whole partition, not one batch; there is
-    one pass, without augmentation; all samples that tie for the k-th place vote.
+    Departures: by default the votes are weighted, as in SimiFeat's code; the search covers the
+    client's whole partition, not one batch; there is one pass, without augmentation; all samples
+    that tie for the k-th place vote.
     """
 
     k: int = 10
+    weighted: bool = True
     needs: ClassVar = ("features",)
     max_samples: ClassVar = 250_000
     """In one client, as it compares every sample with every other."""
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
         given = evidence.given
-        labels, score = decide(votes(evidence.features, given, evidence.classes, self.k), given)
+        tally = votes(evidence.features, given, evidence.classes, self.k, weighted=self.weighted)
+        labels, score = decide(tally, given)
         return Verdict(keep=labels == given, labels=labels, score=score), state

@@ -31,9 +31,9 @@ def fedcoravg(
     return Recipe(loss=ForwardCorrection(percentile))
 
 
-def pknn(config: RunConfig) -> Recipe:
+def pknn(config: RunConfig, *, weighted: bool = True) -> Recipe:
     """kNN filter on a model that each client trains alone."""
-    return Recipe(denoiser=Knn(config.knn_k), p_model=LocalOnly())
+    return Recipe(denoiser=Knn(config.knn_k, weighted), p_model=LocalOnly())
 
 
 def pcores(
@@ -45,19 +45,19 @@ def pcores(
 
 
 def fedknn_pretrain(
-    config: RunConfig, *, size: Annotated[int, Field(ge=8, le=1024)] = 64
+    config: RunConfig, *, size: Annotated[int, Field(ge=8, le=1024)] = 64, weighted: bool = True
 ) -> Recipe:
     """FedDual I: kNN filter on a frozen pretrained network."""
     return Recipe(
-        denoiser=Knn(config.knn_k),
+        denoiser=Knn(config.knn_k, weighted),
         p_model=PretrainedModel(config.p_model, size, config.weights_dir, config.model),
         planner=Planner(warms_up=False),
     )
 
 
-def fedknn(config: RunConfig) -> Recipe:
+def fedknn(config: RunConfig, *, weighted: bool = True) -> Recipe:
     """FedDual II: kNN filter on the G-model's features."""
-    return Recipe(denoiser=Knn(config.knn_k))
+    return Recipe(denoiser=Knn(config.knn_k, weighted))
 
 
 def fedcores(
@@ -67,9 +67,9 @@ def fedcores(
     return Recipe(denoiser=CoresSieve(), loss=_cores_loss(config, beta, ramp))
 
 
-def fedtwin_knn(config: RunConfig) -> Recipe:
+def fedtwin_knn(config: RunConfig, *, weighted: bool = True) -> Recipe:
     """FedDual III: a private model and the G-model filter for each other, by kNN."""
-    return Recipe(denoiser=Knn(config.knn_k), p_model=Twin())
+    return Recipe(denoiser=Knn(config.knn_k, weighted), p_model=Twin())
 
 
 def fedtwin_cores(

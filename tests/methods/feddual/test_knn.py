@@ -9,6 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from fedlabelnoise import Evidence
 from fedlabelnoise.methods import neighbours
 from fedlabelnoise.methods.feddual import knn
+from fedlabelnoise.setup.settings import resolve
+from fedlabelnoise.strategies import registry
 
 
 @given(st.integers(2, 80), st.integers(1, 15), st.integers(0, 2**32), st.sampled_from([1, 2**23]))
@@ -23,6 +25,25 @@ def test_equals_scikit_learn(samples, k, seed, block):
     assert verdict.labels.tolist() == expected.tolist()
     assert verdict.keep.tolist() == (expected == labels).tolist()
     assert verdict.keep.tolist() == (verdict.score <= 0.5).tolist()
+
+
+@given(st.integers(2, 60), st.integers(1, 15), st.integers(0, 2**32))
+def test_counted_votes_equal_scikit_learns_shares(samples, k, seed):
+    rng = np.random.default_rng(seed)
+    features, labels = rng.normal(size=(samples, 3)), np.arange(samples) % 2
+    theirs = KNeighborsClassifier(k := min(k, samples), metric="cosine").fit(features, labels)
+    tally = neighbours.votes(features, labels, 2, k, weighted=False)
+    assert tally / k == pytest.approx(theirs.predict_proba(features))
+
+
+@pytest.mark.parametrize("method", ["pknn", "fedknn", "fedtwin-knn", "fedknn-pretrain"])
+def test_two_far_neighbours_outvote_a_sample_only_if_they_are_counted(method):
+    # The first sample has 1 for its own class, and the others give 2 * 5 / 13, or 2.
+    features = np.array([[1, 0], [5, 12], [5, 12]], dtype=float)
+    evidence = Evidence(given=np.array([0, 1, 1]), classes=2, features=features)
+    for options, kept in (("", True), ("weighted=false", False)):
+        recipe = registry.build(resolve({"method": method, "options": options}))
+        assert recipe.denoiser(evidence, {})[0].keep[0] == kept
 
 
 def test_by_pencil():
