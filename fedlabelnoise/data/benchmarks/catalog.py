@@ -125,8 +125,8 @@ DATASETS = {
 def load(name: str, data_dir: str = "", **more: Any) -> Dataset:
     """Read a named data set, given the fields of a `Location`."""
     entry, location = DATASETS[name], Location(data_dir, **more)
-    if location.label_set and not isinstance(entry.load, cifar.HumanLabels):
+    if location.label_set and name not in ("cifar10n", "cifar100n", "clothing1m"):
         raise InputError(
-            f"{name} has one set of labels; only cifar10n and cifar100n take label-set."
+            f"{name} has one set of labels; only cifar10n, cifar100n and clothing1m take label-set."
         )
     return Dataset(entry.task, *entry.load(location))

@@ -14,14 +14,10 @@ from fedlabelnoise.data.files.images import SUFFIXES, ImageFiles
 from fedlabelnoise.data.files.listing import walk
 from fedlabelnoise.data.schema import Images
 from fedlabelnoise.data.types import Samples
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.errors import InputError, unknown
 
-_CLOTHING_LISTS = (
-    "noisy_train_key_list",
-    "clean_test_key_list",
-    "noisy_label_kv",
-    "clean_label_kv",
-)
+_CLOTHING_TRAINING = {"noisy": "noisy_train_key_list", "verified": "clean_train_key_list"}
+_CLOTHING_LISTS = ("clean_test_key_list", "noisy_label_kv", "clean_label_kv")
 _CLOTHING_CLASSES = 14
 _ANIMALS = (
     *("cat", "lynx", "wolf", "coyote", "cheetah", "jaguar"),
@@ -31,9 +27,16 @@ _RECORD = np.dtype([("id", ">u4"), ("label", ">u4"), ("pixels", np.uint8, (3, 64
 
 
 def clothing1m(location: Location) -> tuple[Samples, Samples]:
-    """The training list is shuffled once and for all, so that its start is a fair subset."""
+    """The training list is shuffled once and for all, so that its start is a fair subset.
+
+    The images with clean labels have lists of their own. `label-set=verified` trains on the
+    noisy labels that some of them also have, so that detection can be scored.
+    """
+    if (label_set := location.label_set.lower() or "noisy") not in _CLOTHING_TRAINING:
+        raise unknown("label-set", location.label_set, _CLOTHING_TRAINING)
     root = location.find((".", "clothing1M", "Clothing1M", "clothing1m"), "noisy_label_kv.txt")
-    lists = [Path(root or "", f"{name}.txt") for name in _CLOTHING_LISTS]
+    names = (_CLOTHING_TRAINING[label_set], *_CLOTHING_LISTS)
+    lists = [Path(root or "", f"{name}.txt") for name in names]
     if not (root and all(map(Path.is_file, lists))):
         raise location.lacks(
             "Clothing1M",
@@ -42,6 +45,8 @@ def clothing1m(location: Location) -> tuple[Samples, Samples]:
         )
     train, test = (" ".join(_lines(path)).split() for path in lists[:2])
     noisy, clean = map(_labels_by_key, lists[2:])
+    if label_set == "verified":
+        train = [key for key in train if key in noisy]
     order = np.random.default_rng(0).permutation(len(train))[: location.count or None]
     train, prefix = [train[row] for row in order], "" if (root / "images").is_dir() else "images/"
 

@@ -128,6 +128,23 @@ def test_clothing1m_with_or_without_its_images_folder(tmp_path, images):
     assert data.test.x[:].shape == (4, 3, 224, 224)
 
 
+@pytest.mark.long
+def test_clothing1m_scores_detection_where_images_have_both_labels(run, tmp_path):
+    write_clothing(tmp_path)
+    keys = [f"images/{row % 3}/{row}.jpg" for row in range(20)]
+    # Rows 0 to 5 are the noisy list. Of the clean one, 6 to 15 have both labels; 6 and 7 differ.
+    (tmp_path / "noisy_train_key_list.txt").write_text("\n".join(keys[:6]))
+    (tmp_path / "clean_train_key_list.txt").write_text("\n".join(keys[6:18]))
+    (tmp_path / "clean_test_key_list.txt").write_text("\n".join(keys[18:]))
+    clean = (f"{keys[row]} {TRUE[row]}" for row in range(6, 20))
+    (tmp_path / "clean_label_kv.txt").write_text("\n".join(clean))
+    settings = TINY | {"dataset": "clothing1m", "data_dir": tmp_path, "lr": 1e-5}
+    plain, verified = (run(label_set=name, **settings).summary for name in ("", "verified"))
+    assert (plain["samples"], plain["noise_rate"], plain["f1_wrong"]) == (6, None, None)
+    assert (verified["samples"], verified["noise_rate"]) == (10, 0.2)
+    assert verified["recall_wrong"] in (0, 0.5, 1)
+
+
 def test_images_too_many_for_the_cache_stream_from_their_files(run, tmp_path, monkeypatch):
     write_clothing(tmp_path)
     keys = TINY | {"dataset": "clothing1m", "data_dir": tmp_path, "train_samples": 8, "lr": 1e-5}
