@@ -17,6 +17,8 @@ from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.models.inputs import Inputs
 from fedlabelnoise.models.network import Network
 
+Refilter = Literal["round", "epoch", "batch"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -30,6 +32,8 @@ class Job:
     """Gives dropout, the order of samples, and their augmentation."""
     rejudge: Callable[[Weights], Verdict] | None = None
     """A new verdict from the weights so far, if the filter follows the training."""
+    refilter: Refilter = "round"
+    """The method's own choice. The run's goes first, unless that is `round`."""
     mixup: float = 0.0
     classes: int = 0
 
@@ -52,7 +56,7 @@ class Sgd:
     lr: float = 0.01
     momentum: float = 0.0
     weight_decay: float = 0.0
-    refilter: Literal["round", "epoch", "batch"] = "round"
+    refilter: Refilter = "round"
     augment: Augmentation = "none"
     bfloat16: bool = False
     fixed_statistics: bool = False
@@ -67,8 +71,9 @@ class Sgd:
         then thins each batch, so filtering does not lower the number of steps.
         """
         verdict, samples = job.verdict, len(job.inputs)
-        rejudge = None if self.refilter == "round" else job.rejudge
-        span = self.batch_size if rejudge and self.refilter == "batch" else samples
+        refilter = job.refilter if self.refilter == "round" else self.refilter
+        rejudge = None if refilter == "round" else job.rejudge
+        span = self.batch_size if rejudge and refilter == "batch" else samples
         for epoch in range(self.epochs):
             order = job.rng.permutation(samples)
             for start in range(0, samples, span):

@@ -11,7 +11,7 @@ from fedlabelnoise.clients.client import Client
 from fedlabelnoise.clients.losses import CrossEntropy, Loss
 from fedlabelnoise.clients.p_models import PRIVATE, GlobalModel, PModel, View, view_of
 from fedlabelnoise.clients.phases import Phase, StepResult
-from fedlabelnoise.clients.sgd import Job
+from fedlabelnoise.clients.sgd import Job, Refilter
 from fedlabelnoise.clients.trainer import Trained, Trainer
 from fedlabelnoise.denoisers.base import Denoiser, Evidence, Verdict, check
 from fedlabelnoise.errors import FedLabelNoiseError, RunError
@@ -34,9 +34,11 @@ class ClientParts:
     loss: Loss = field(default_factory=CrossEntropy)
     mixup: float = 0.0
     """The alpha of mixup, which blends each batch with itself; 0 for none."""
-    report: Callable[[Evidence, State], tuple[Mapping[str, float], State]] | None = None
+    refilter: Refilter = "round"
+    """How often the denoiser judges, unless the key `refilter` asks for more than once a round."""
+    report: Callable[[Evidence, State], tuple[Mapping[str, float | Array], State]] | None = None
     """Looks through the model that the client has just trained, if the planner asks for that.
-    It shares the denoiser's state, and gives values for the coordinator."""
+    It shares the denoiser's state, and gives values and declared arrays for the coordinator."""
     sends: tuple[str, ...] = ()
     """The names of the extra values that may go to the coordinator. `a` also allows one value
     for each class: `a/0`, `a/1` and so on."""
@@ -116,6 +118,7 @@ class _Judge:
         self.denoiser = parts.denoiser if client.instruction.judge else None
         self.verdict = Verdict.keep_all(client.partition.given)
         self.values: dict[str, float] = {}
+        self.reported: dict[str, Array] = {}
         self._before = client.state.get("denoiser", {})
 
     def consider(self, view: View) -> Verdict:
@@ -134,7 +137,9 @@ class _Judge:
         client = self.client
         if self.parts.report and client.instruction.report:
             evidence = self._evidence(view_of(client.outputs(trained)))
-            values, after = self.parts.report(evidence, dict(client.state.get("denoiser", {})))
+            sent, after = self.parts.report(evidence, dict(client.state.get("denoiser", {})))
+            self.reported = {k: np.asarray(v) for k, v in sent.items() if np.ndim(v)}
+            values = {k: float(v) for k, v in sent.items() if k not in self.reported}
             self._remember({**self.values, **values}, after)
 
     def decide(self) -> Job | None:
@@ -152,6 +157,7 @@ class _Judge:
             criterion=self.parts.loss(client, self.verdict),
             rng=client.rng("training"),
             rejudge=self._rejudge if follows else None,
+            refilter=self.parts.refilter,
             mixup=self.parts.mixup,
             classes=client.task.classes,
         )
@@ -178,7 +184,8 @@ class _Judge:
         self.client.state["denoiser"] = {name: np.asarray(value) for name, value in state.items()}
 
     def _rejudge(self, weights: Weights) -> Verdict:
-        return self.consider(view_of(self.client.outputs(weights)))
+        received = {"received_probs": self.client.view.probs}
+        return self.consider(view_of(self.client.outputs(weights)) | received)
 
 
 def _train(jobs: Sequence[Job | None], trainer: Trainer) -> list[Trained | None]:
@@ -213,7 +220,8 @@ def _update(judge: _Judge, trained: Trained | None) -> Update:
         judge.report(trained.weights)
     client = judge.client
     phase = judge.parts.phase(client.instruction.phase)
-    update = replace(_bare_update(client, phase, judge.verdict.arrays), values=judge.values)
+    arrays = {**judge.verdict.arrays, **judge.reported}
+    update = replace(_bare_update(client, phase, arrays), values=judge.values)
     if trained is None:
         return update
     notes = () if trained.kept else ("its filter kept no sample, so its model has no weight",)

@@ -23,6 +23,8 @@ class Evidence:
     """(N, D), where the P-model gives `features`."""
     probs: Floats = field(default_factory=lambda: np.empty((0, 0)))
     """(N, K), where the P-model gives `probs`."""
+    received_probs: Floats | None = None
+    """(N, K) by the G-model as received, while `probs` are by the copy that is being trained."""
     peer_probs: Sequence[Floats] = ()
     """(N, K) probabilities by each of the other clients' models, in a phase that reads them."""
     trusted: Mask | None = None
