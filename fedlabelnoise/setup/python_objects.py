@@ -10,6 +10,7 @@ from typing import Any
 
 from fedlabelnoise import lent_code
 from fedlabelnoise.config.keys import RunConfig
+from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.files import objects
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.experiment import Experiment
@@ -30,16 +31,17 @@ def prepare_with(
     if (train is not None) == has_files or settings.get("dataset", "files") != "files":
         raise InputError("Pass train, and optionally test, in place of dataset and data_dir.")
     keys = {**settings, "dataset": "files"}
-    folder = RunFolder(choose(resolve(keys)))
+    folder = RunFolder(choose(config := resolve(keys)))
     if folder.data.exists():
         raise InputError(f"{folder.data} exists, and is never overwritten. Choose another out.")
     made = folder.data if folder.path.exists() else folder.path
     try:
         if train is not None:
-            objects.save(train, folder.data / "train")
+            if text_column := objects.save(train, folder.data / "train", config).text_column:
+                keys["text-column"] = text_column
             keys["data-dir"] = folder.data
         if test is not None:
-            saved = objects.save(test, folder.data / "test")
+            saved = objects.save(test, folder.data / "test", config).path
             if has_files:
                 keys["test-data"] = saved
         experiment = prepare(keys | {"out": folder.path})
@@ -56,8 +58,9 @@ def as_file(data: Any, folder: RunFolder, keys: Mapping[str, Any]) -> Iterator[P
     if isinstance(data, str | PathLike):
         yield Path(data)
         return
+    config = parse({**(folder.read_config() if folder.config.exists() else {}), **keys})
     with tempfile.TemporaryDirectory() as scratch:
-        yield objects.save(data, Path(scratch, "data"))
+        yield objects.save(data, Path(scratch, "data"), config).path
 
 
 @contextmanager

@@ -36,17 +36,17 @@ def outcome(result):
 
 def stop_at(monkeypatch, file, count, stop):
     """Call `stop` halfway through the `count`th write of a file whose path contains `file`."""
-    original, seen = Path.write_bytes, []
+    original, seen = Path.replace, []
 
-    def write_bytes(path, content):
+    def replace(path, target):
         if file in f"{path.parent.parent.name}/{path.parent.name}/{path.name}":
             seen.append(path)
             if len(seen) == count:
-                original(path, content[: len(content) // 2])
+                os.truncate(path, path.stat().st_size // 2)
                 stop()
-        return original(path, content)
+        return original(path, target)
 
-    monkeypatch.setattr(Path, "write_bytes", write_bytes)
+    monkeypatch.setattr(Path, "replace", replace)
 
 
 def disk_is_full():
