@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fedlabelnoise.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from fedlabelnoise.api import audit, predict, resume, run
+    from fedlabelnoise.api import audit, export, predict, resume, run
     from fedlabelnoise.clients.client import Client
     from fedlabelnoise.clients.losses import (
         Batch,
@@ -80,6 +80,7 @@ __all__ = [
     "check_denoiser",
     "confusion_error_bound",
     "denoise",
+    "export",
     "generalization_bound",
     "predict",
     "resume",
@@ -89,7 +90,7 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "api": ["audit", "predict", "resume", "run"],
+    "api": ["audit", "export", "predict", "resume", "run"],
     "clients.client": ["Client"],
     "clients.losses": [
         "Batch",

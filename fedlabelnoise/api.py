@@ -12,6 +12,7 @@ from fedlabelnoise.engines.flower.launch import launcher
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.outputs import prediction
+from fedlabelnoise.outputs.export.writing import write_onnx
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.outputs.predictions import Predictions
 from fedlabelnoise.outputs.progress import progress_bar
@@ -57,7 +58,7 @@ def audit(train: Any, test: Any = None, *, progress: bool = True, **keys: Any) -
     with the defaults that suit a data owner: `method="jackknife"`, `engine="inline"`, the best
     encoder, and one client unless the data names them. It takes all of `run`'s keys.
     """
-    settings = auditing.DEFAULTS | {spell(key): value for key, value in keys.items()}
+    settings = auditing.with_defaults({spell(key): value for key, value in keys.items()})
     if isinstance(test, str | PathLike):
         settings["test-data"], test = test, None
     if isinstance(train, str | PathLike):
@@ -89,6 +90,15 @@ def predict(
         python_objects.as_file(data, run_folder, named) as source,
     ):
         return prediction.predict(run_folder, source, named, check_labels)
+
+
+def export(folder: str | PathLike[str], /, out: str | PathLike[str], **keys: Any) -> Path:
+    """Write the model of the finished run in `folder` to `out`, a new ONNX file.
+
+    Its preprocessing is inside. `keys` may set `weights_dir` and `model`, as for `predict`.
+    """
+    with python_objects.naming_code(keys) as named:
+        return write_onnx(RunFolder(Path(folder)), Path(out), named)
 
 
 def _run(

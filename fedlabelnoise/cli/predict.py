@@ -37,4 +37,18 @@ def predict(
         click.echo(f"{int(predictions.flagged.sum()):,} of the given labels look wrong.")
 
 
-COMMANDS = [predict]
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--out", required=True, type=PATH, metavar="FILE.onnx", help="A new file.")
+@set_option
+def export(folder: str, out: Path, assignments: tuple[str, ...]) -> None:
+    """Write the model of the run in DIR as one ONNX file, with its preprocessing inside."""
+    from fedlabelnoise.config.key_files import read_assignments
+    from fedlabelnoise.outputs.export.writing import write_onnx
+    from fedlabelnoise.outputs.folder import RunFolder
+
+    refuse_existing(out)
+    write_onnx(RunFolder(Path(folder)), out, read_assignments(assignments), click.echo)
+
+
+COMMANDS = [predict, export]

@@ -31,7 +31,7 @@ def best_model(dataset: Dataset, asked: RunConfig) -> dict[str, Any]:
     Tables need none, and text gets `text_model` in every run.
     """
     given, task = asked.given(), dataset.task
-    if len(task.shape) != 3 or task.shape[0] not in (1, 3):
+    if not holds_images(task) or task.shape[0] not in (1, 3):
         return {}
     if "model" not in given and max(task.shape[1:]) < LEAST_SIDE:
         return {}
@@ -78,6 +78,10 @@ def backbone_for(task: Task, config: RunConfig) -> Backbone:
     if name != IMAGE_MODEL and (inputs := pretrained.inputs_of(name)) and not inputs.can_resize:
         size = inputs.size
     return Backbone(name, size, "backbone")
+
+
+def holds_images(task: Task) -> bool:
+    return len(task.shape) == 3 and not (task.schema and task.schema.arrays)
 
 
 def _are_small(dataset: Dataset) -> bool:

@@ -7,7 +7,7 @@ from fedlabelnoise.data.cache import Cache
 from fedlabelnoise.data.types import Backbone, Dataset, Task
 from fedlabelnoise.encoders import hashing, sentence_models
 from fedlabelnoise.encoders.base import AsTheyAre, Encoder
-from fedlabelnoise.encoders.choice import backbone_for
+from fedlabelnoise.encoders.choice import backbone_for, holds_images
 from fedlabelnoise.encoders.images import BackboneFeatures, Pixels
 from fedlabelnoise.encoders.text import TextFeatures
 from fedlabelnoise.errors import InputError
@@ -23,7 +23,7 @@ def encoder_for(
         return TextFeatures(text_model, config)
     if backbone:
         return BackboneFeatures(raw, backbone, config)
-    return Pixels(raw) if len(raw.shape) == 3 else AsTheyAre(raw)
+    return Pixels(raw) if holds_images(raw) else AsTheyAre(raw)
 
 
 def encoded(dataset: Dataset, config: RunConfig) -> Dataset:
@@ -34,6 +34,11 @@ def encoded(dataset: Dataset, config: RunConfig) -> Dataset:
     elif config.model == hashing.NAME:
         raise InputError("model=hashing encodes text. Set text-column to the column that holds it.")
     elif is_pretrained(config.model):
+        if task.schema and task.schema.arrays:
+            raise InputError(
+                f"model={config.model} is no built-in network, and a pretrained one takes images "
+                "or text. These samples are arrays: model=mlp fits, or a network of your own."
+            )
         task = replace(task, mean=0, std=1)  # the network scales pixels itself
         backbone = backbone_for(task, config) if config.freeze else None
     encoder, cache = encoder_for(task, backbone, text_model, config), Cache.at(config.cache_dir)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fedlabelnoise.arrays import Weights, defect
-from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.config.keys import Is, RunConfig, keys_that
 from fedlabelnoise.config.parsing import parse, spell
 from fedlabelnoise.data.benchmarks.catalog import DATASETS
@@ -15,6 +14,7 @@ from fedlabelnoise.encoders.base import Encoder
 from fedlabelnoise.encoders.encoding import encoder_for
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment import user_data
+from fedlabelnoise.lent_code import is_lent
 from fedlabelnoise.models.files import read_model
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.outputs.folder import RunFolder
@@ -37,15 +37,12 @@ class TrainedModel:
             raise InputError(f"{command} does not take {min(others)}, only {', '.join(settable)}.")
         if not folder.model.is_file() or (saved := read_model(folder.model)) is None:
             raise InputError(f"{folder.path} holds no finished run: it has no {folder.model.name}.")
-        stored = read_yaml(folder.config) if folder.config.exists() else {}
+        stored = folder.read_config() if folder.config.exists() else {}
         # In full precision a sample gets the same answer on every machine, and from an export.
         config = parse(stored | keys | {"encoder-precision": "float32"})
         if is_function(saved.architecture):
             if "model" not in keys:  # a run folder may come from anyone
-                raise InputError(
-                    f"This run's network is built by the code in {saved.architecture}. To run "
-                    f"that code, name it yourself: --set model={saved.architecture}"
-                )
+                raise InputError(_how_to_name(saved.architecture, command))
             saved = replace(saved, architecture=config.model)
         network = Network(saved.architecture, saved.task.shape, saved.task.classes)
         if problem := defect(saved.weights, network.template):
@@ -78,3 +75,16 @@ class TrainedModel:
         """The task whose `inputs` turns the encoder's output into the network's input."""
         takes_pixels = self.schema.images and not self.task.backbone
         return replace(self.task, peak=255) if takes_pixels else self.task
+
+
+def _how_to_name(code: str, command: str) -> str:
+    if is_lent(code):
+        name = code.partition(":")[2]
+        return (
+            f"This run's network was the Python object {name}, and a run stores no code. From "
+            f"Python, pass it again: {command}(..., model={name})"
+        )
+    return (
+        f"This run's network is built by the code in {code}. To run that code, name it yourself: "
+        f"--set model={code}"
+    )

@@ -10,7 +10,9 @@ from fedlabelnoise.data.types import Dataset
 from fedlabelnoise.encoders.choice import best_model
 from fedlabelnoise.experiment import user_data
 from fedlabelnoise.experiment.experiment import Experiment
+from fedlabelnoise.models.choice import is_pretrained
 from fedlabelnoise.setup.preparing import prepare
+from fedlabelnoise.strategies import registry
 
 DEFAULTS: dict[str, Any] = {"method": "jackknife", "engine": "inline", "dataset": "files"}
 USUAL_COLUMNS = {
@@ -18,6 +20,21 @@ USUAL_COLUMNS = {
     "annotator-column": "annotator",
     "true-label-column": "true_label",  # as an input it would give the answer away
 }
+
+
+def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """`jackknife` has a classifier of its own, so a network to train needs another method."""
+    return DEFAULTS | ({"method": "consensus"} if _names_a_network(keys) else {}) | dict(keys)
+
+
+def _names_a_network(keys: Mapping[str, Any]) -> bool:
+    model = keys.get("model")
+    if not isinstance(model, str):
+        return model is not None
+    if (name := registry.canonical(model)) == "random-features":
+        return False
+    is_frozen = parse({"freeze": keys.get("freeze")}).freeze
+    return not (is_frozen and is_pretrained(name))
 
 
 def prepare_audit(settings: Mapping[str, Any]) -> Experiment:

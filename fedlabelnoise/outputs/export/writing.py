@@ -1,0 +1,36 @@
+"""The way into the export. It is the only file here that works without ONNX installed."""
+
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from fedlabelnoise.errors import InputError
+from fedlabelnoise.files import write_atomically
+from fedlabelnoise.outputs.folder import RunFolder
+from fedlabelnoise.outputs.trained_model import TrainedModel
+
+_LISTED_INPUTS = 20
+
+
+def write_onnx(
+    folder: RunFolder,
+    out: Path,
+    keys: Mapping[str, Any],
+    say: Callable[[str], object] = lambda line: None,
+) -> Path:
+    """Write a run's model to `out`, and `say` what its inputs are."""
+    if out.exists():
+        raise InputError(f"{out} exists, and is never overwritten. Choose another name.")
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise InputError("export needs `pip install onnx onnxscript`.")
+    from fedlabelnoise.outputs.export.assembly import onnx_model
+
+    model = onnx_model(TrainedModel.open(folder, keys, "export"))
+    write_atomically(out, model.SerializeToString())
+    say(f"Wrote {out}. Its outputs are label and probabilities. Its inputs:")
+    for each in model.graph.input[:_LISTED_INPUTS]:
+        say(f"  {each.name}: {each.doc_string}")
+    if (more := len(model.graph.input) - _LISTED_INPUTS) > 0:
+        say(f"  and {more:,} more")
+    return out
