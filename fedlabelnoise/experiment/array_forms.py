@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from fedlabelnoise.data.schema import Schema
 from fedlabelnoise.data.types import Dataset, Rows, Task
 from fedlabelnoise.encoders.table import encode_table
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models.network import Network
 from fedlabelnoise.user_code import is_function
+
+if TYPE_CHECKING:
+    from fedlabelnoise.models.network import Network
 
 _TRIED = 16
 """Samples that a network is tried on."""
@@ -41,7 +44,7 @@ def read(path: Path, config: RunConfig, schema: Schema | None) -> Listing:
     return replace(found, inputs=_form_for(config.model, classes, found, raw))
 
 
-def check_network(network: Network, dataset: Dataset) -> None:
+def check_network(network: "Network", dataset: Dataset) -> None:
     """Try the user's own network on the run's samples, as training and judging will use it."""
     if not is_function(network.name):
         return
@@ -94,7 +97,9 @@ def _candidates(raw: RawArray) -> Iterator[RawArray]:
         yield raw.with_type("int64")
 
 
-def _tried(model: str, classes: int, samples: Array) -> Network:
+def _tried(model: str, classes: int, samples: Array) -> "Network":
+    from fedlabelnoise.models.network import Network  # reading a table needs no torch
+
     network = Network(model, samples.shape[1:], classes)
     network.check(samples)
     return network

@@ -17,10 +17,8 @@ from fedlabelnoise.data.files import (
     layout,
     listing,
     other_units,
-    records,
     suspicions,
     tables,
-    text_files,
 )
 from fedlabelnoise.data.files.columns import FeatureColumns
 from fedlabelnoise.data.files.labelling import Labelling
@@ -152,7 +150,7 @@ def _cached(
 
 
 def _may_be_large(table: Path) -> bool:
-    is_plain_text = table.suffix.lower() in (*text_files.SUFFIXES, *records.JSON)
+    is_plain_text = table.suffix.lower() in tables.TEXT_SUFFIXES
     return table.stat().st_size * (1 if is_plain_text else 4) >= LARGE_TABLE_BYTES
 
 

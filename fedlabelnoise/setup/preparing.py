@@ -18,7 +18,7 @@ from fedlabelnoise.experiment.experiment import Experiment, check_accountant
 from fedlabelnoise.experiment.federation import Federation, load_dataset, without_samples
 from fedlabelnoise.models.choice import is_timm
 from fedlabelnoise.outputs import folder
-from fedlabelnoise.setup import resuming, settings
+from fedlabelnoise.setup import overruled, resuming, settings
 from fedlabelnoise.strategies import assembly, registry
 
 Defaults = Callable[[Dataset, RunConfig], dict[str, Any]]
@@ -28,8 +28,20 @@ Defaults = Callable[[Dataset, RunConfig], dict[str, Any]]
 def prepare(given: Mapping[str, Any], defaults: Defaults | None = None) -> Experiment:
     """Do every check that can refuse a run. Only downloads and the cache are written."""
     asked = parse(given)
-    if asked.resume:
-        asked = _over_saved_settings(asked)
+    if not asked.resume:
+        return _prepared(asked, defaults)
+    saved, own_schema = _over_saved_settings(asked), _folder_of(asked).schema
+    try:
+        return _prepared(saved, defaults)
+    except InputError:
+        if asked.schema_ or not own_schema.is_file():
+            raise
+    # An earlier release may have derived another schema from the same data. The folder's copy
+    # comes second only because users edit it for their next run.
+    return _prepared(saved.with_keys({"schema": str(own_schema)}), defaults)
+
+
+def _prepared(asked: RunConfig, defaults: Defaults | None) -> Experiment:
     config = settings.complete(asked)
     check_accountant(config)
     if config.tensorboard and not find_spec("tensorboardX"):
@@ -37,11 +49,12 @@ def prepare(given: Mapping[str, Any], defaults: Defaults | None = None) -> Exper
     out = Path(config.out) if config.resume else folder.choose(config)
     dataset = without_samples(config) if config.sites else load_dataset(config)
     if config.dataset == "files":
+        notes = [] if config.sites else overruled.warnings(asked, config, dataset)
         if defaults:
             asked = asked.with_keys(defaults(dataset, config) | asked.given())
             if asked.image_size and asked.image_size != config.image_size:  # it is in the schema
                 dataset = load_dataset(settings.complete(asked))
-        config, dataset = _fitted(asked, dataset)
+        config, dataset = _fitted(asked, replace(dataset, notes=(*dataset.notes, *notes)))
     assembly.topology_for(config, registry.build(config))  # refuse before images are read
     if config.sites:
         federation = Federation.deployed(config, dataset, 0)
@@ -64,9 +77,6 @@ def _fitted(asked: RunConfig, dataset: Dataset) -> tuple[RunConfig, Dataset]:
     """Resolve the settings again, now that the kind and amount of data are known."""
     keys = asked.given()
     if named := len(dataset.clients):
-        if keys.get("clients", named) != named:
-            note = f"The client column names {named} clients, so the key clients is not used."
-            dataset = replace(dataset, notes=(*dataset.notes, note))
         keys["clients"] = named
     each = asked.samples_per_client if asked.partition == "overlapping" and not named else None
     defaults = user_data.defaults(dataset, keys.get("clients"), each)
@@ -76,9 +86,13 @@ def _fitted(asked: RunConfig, dataset: Dataset) -> tuple[RunConfig, Dataset]:
     return settings.complete(asked.with_keys(defaults | keys)), dataset
 
 
+def _folder_of(asked: RunConfig) -> folder.RunFolder:
+    return folder.RunFolder(Path(asked.out).expanduser())
+
+
 def _over_saved_settings(asked: RunConfig) -> RunConfig:
     """Lay the keys that the user gives now over those of the run that is to go on."""
-    run = folder.RunFolder(Path(asked.out).expanduser())
+    run = _folder_of(asked)
     if not (asked.out and run.config.is_file()):
         raise InputError(f"There is no run to resume in {asked.out!r}: it has no config.yaml.")
     saved = {"preprocessing": "plain"} | run.read_config()  # as before that key existed

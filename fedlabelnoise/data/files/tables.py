@@ -16,8 +16,8 @@ from fedlabelnoise.data.files.grids import Search
 from fedlabelnoise.data.spelling import as_text, fold_heading, shown
 from fedlabelnoise.errors import InputError, describe
 
-_TEXT = (*text_files.SUFFIXES, *records.JSON)
-SUFFIXES = (*_TEXT, *records.PARQUET, *workbooks.SUFFIXES)
+TEXT_SUFFIXES = (*text_files.SUFFIXES, *records.JSON)
+SUFFIXES = (*TEXT_SUFFIXES, *records.PARQUET, *workbooks.SUFFIXES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class Table:
 def suffix_of(path: Path) -> str:
     """Give the suffix that names the format: `.csv` for `train.CSV.gz`."""
     inner = Path(path.stem).suffix.lower()
-    is_packed = path.suffix.lower() in text_files.COMPRESSIONS and inner in _TEXT
+    is_packed = path.suffix.lower() in text_files.COMPRESSIONS and inner in TEXT_SUFFIXES
     return inner if is_packed else path.suffix.lower()
 
 
