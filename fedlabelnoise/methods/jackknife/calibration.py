@@ -13,6 +13,7 @@ import numpy as np
 
 from fedlabelnoise.arrays import Array, Floats
 from fedlabelnoise.methods.jackknife.noise import (
+    FIRST_GUESSING,
     MADE_UP_SAMPLES,
     Head,
     Labels,
@@ -42,13 +43,18 @@ class Calibration:
     """(K, K): everyone's noise matrix, by true class and label."""
 
     @classmethod
-    def first(cls, counts: Floats) -> "Calibration":
-        """Start from the labels' counts.
+    def first(cls, counts: Floats, spread: float) -> "Calibration":
+        """Start from the labels' counts and the deviation of the fitted values.
 
-        A sample's opinion of its own class is about the root of K, and must beat K rivals.
+        Where the features say little, the labels cannot tell noise from overlap, and the estimates
+        stay near their start. So the slope is the one that goes with the first guess of the noise,
+        by linear discriminant analysis. With many classes that is too steep: a sample's opinion of
+        its own class, about the root of K, need only beat K rivals.
         """
         classes, frequencies = len(counts), _frequencies(counts)
-        slope = 2 * (1 + np.log(classes)) / np.sqrt(classes)
+        unexplained = max(1 - frequencies @ frequencies - classes * spread**2, 1e-9)
+        discriminant = (classes - 1) * spread / unexplained / (1 - FIRST_GUESSING)
+        slope = min(discriminant, 2 * (1 + np.log(classes)) / np.sqrt(classes))
         biases = np.tile(np.log(frequencies), (2, 1))
         return cls(frequencies, np.full(2, slope), biases, first_pattern(frequencies))
 
@@ -66,8 +72,16 @@ class Calibration:
         rest = np.log(self.frequencies)
         return Head(multiple * head.slope, rest + multiple * (head.bias - rest))
 
-    def judge(self, labels: Labels, opinions: Floats) -> NoiseModel:
-        return NoiseModel(labels, opinions, self.judging, self.pattern)
+    def posterior(self, labels: Labels, opinions: Floats) -> Floats:
+        """(N, K): the probability of each true class.
+
+        The judging head decides which class is likeliest, but is too sure of it. So the result is
+        tempered back to the cautious slope, which changes no flag.
+        """
+        posterior = NoiseModel(labels, opinions, self.judging, self.pattern).posterior()
+        posterior **= min(1.0, self.cautious.slope / self.judging.slope)
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        return posterior
 
     def measure(self, labels: Labels, opinions: Floats) -> dict[str, Floats]:
         """At a client, add up what `improved` needs."""
@@ -75,8 +89,7 @@ class Calibration:
         moments, likelihoods = np.zeros((MOMENTS, labels.classes)), np.zeros(len(MULTIPLES))
         for piece, posterior in model.posteriors():
             own, evidence = opinions[piece.rows], model.evidence(piece)
-            belief = odds(self.cautious.logits(own))
-            belief /= belief.sum(axis=1, keepdims=True)
+            belief = self.cautious.beliefs(own)
             terms = posterior, posterior * own, own, own * own, belief, belief * (1 - belief)
             moments += [np.ones(len(own), np.float32) @ term for term in terms]
             for place, multiple in enumerate(MULTIPLES):
@@ -99,20 +112,13 @@ class Calibration:
             pattern=pooled_pattern(sums["confusion"]),
         )
 
-    def fit_to_corrected(self, labels: Labels, opinions: Floats, posterior: Floats) -> Floats:
-        """Give the log-likelihood of the corrected labels at each of `MULTIPLES` of the head.
-
-        A label is corrected only as far as its being wrong is likelier than its being right. The
-        posterior itself would make the model too sure, as it is partly made of the model's beliefs.
-        """
+    def fit_to(self, targets: Floats, labels: Labels, opinions: Floats) -> Floats:
+        """Give the log-likelihood of (N, K) targets at each of `MULTIPLES` of the judging head."""
         likelihoods = np.zeros(len(MULTIPLES))
         for piece in labels.pieces:
-            given, own = labels.given[piece.rows], posterior[piece.rows]
-            rows, suggested = np.arange(len(given)), own.argmax(axis=1)
-            moved = own[rows, suggested] - own[rows, given]
             for place, multiple in enumerate(MULTIPLES):
                 logits = self.scaled(self.judging, multiple).logits(opinions[piece.rows])
-                fit = moved * logits[rows, suggested] + (1 - moved) * logits[rows, given]
+                fit = np.einsum("ij,ij->i", targets[piece.rows], logits)
                 likelihoods[place] += (fit - np.log(odds(logits).sum(axis=1))).sum(dtype=np.float64)
         return likelihoods
 

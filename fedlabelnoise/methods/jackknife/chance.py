@@ -8,7 +8,7 @@ import numpy as np
 
 from fedlabelnoise.arrays import Floats, Ints
 
-STANDARD_ERRORS = 2.5
+STANDARD_ERRORS = 2
 
 
 class Agreement:

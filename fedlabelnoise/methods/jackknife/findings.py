@@ -1,42 +1,88 @@
-"""The warnings that say how far a label list can be trusted."""
+"""Where the method cannot know, and the warnings that say so."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from fedlabelnoise.arrays import Array, Mask
+from fedlabelnoise.arrays import Floats, Ints, Mask
 
 AT_CHANCE = (
     "The labels are at chance level: from the other samples, the model predicts them no better "
-    "than by guessing. It cannot know which are wrong, so nothing is flagged and the order of the "
-    "list means nothing. Check the label column, or add samples or columns that bear on it."
+    "than guessing might. It cannot know which are wrong, so nothing is flagged and the order of "
+    "the list means nothing. Check the label column, or add samples, or columns that bear on it."
 )
+RECOGNISED_SHARE = 0.05
+"""A class is unknown to the model if it would give no more of the class's samples that label."""
 _NAMED = 10
 
 
+def cut_short(rounds: int) -> str:
+    return (
+        f"jackknife was stopped after round {rounds}, before it had finished. Its scores and its "
+        "model are rougher than they could be."
+    )
+
+
 def of_client(flagged: Mask) -> list[str]:
-    if not is_most(int(flagged.sum()), len(flagged)):
+    if flagged.sum() <= max(1, len(flagged) / 2):
         return []
     return [
         f"most of its labels are flagged ({flagged.sum()} of {len(flagged)}). It may code the "
-        "classes differently from the others, or its samples may be unlike theirs"
+        "classes differently from the others, or its samples may be unlike theirs."
     ]
 
 
-def of_classes(flagged: Array, labelled: Array, names: Sequence[str]) -> list[str]:
-    most = [
-        f"{names[label]!r} ({flagged[label]:.0f} of {labelled[label]:.0f})"
-        for label in np.argsort(-flagged, kind="stable")
-        if is_most(round(flagged[label]), round(labelled[label]))
-    ]
-    if not most:
-        return []
-    listed = ", ".join(most[:_NAMED]) + (f" and {len(most) - _NAMED} more" if most[_NAMED:] else "")
-    return [
-        f"Most samples are flagged in the {'classes' if most[1:] else 'class'} {listed}. The model "
-        "may be unable to tell such a class from another: review a few before you accept any."
-    ]
+@dataclass(frozen=True)
+class ClassCounts:
+    """Each field is (K,), and counts samples by their given label."""
+
+    labelled: Floats
+    flagged: Floats
+    recognised: Floats
+    """Those whose label the model would have given too."""
+
+    @classmethod
+    def of(cls, given: Ints, posterior: Floats, predicted: Ints) -> "ClassCounts":
+        marks = np.ones(len(given)), posterior.argmax(axis=1) != given, predicted == given
+        return cls(*(np.bincount(given, mark, posterior.shape[1]) for mark in marks))
+
+    @property
+    def mostly_flagged(self) -> Mask:
+        return self.flagged.round() > self.labelled.round() / 2
+
+    @property
+    def unknown(self) -> Mask:
+        """Mark the classes that would be flagged wholesale only as the model has not learnt them.
+
+        A rare class that looks like another cannot be told from stray errors in that other.
+        """
+        return self.mostly_flagged & (self.recognised.round() <= RECOGNISED_SHARE * self.labelled)
+
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        found = []
+        if self.unknown.any():
+            found.append(
+                f"The model cannot tell {self._listed(self.unknown, names)} from other classes, so "
+                "no such label is flagged. Check whether a name is misspelt, or add samples."
+            )
+        if (suspect := self.mostly_flagged & ~self.unknown).any():
+            found.append(
+                f"Most samples with the label {self._listed(suspect, names)} are flagged. Review a "
+                "few of them before you accept any suggestion."
+            )
+        return found
+
+    def _listed(self, chosen: Mask, names: Sequence[str]) -> str:
+        largest_first = [k for k in np.argsort(-self.labelled.round(), kind="stable") if chosen[k]]
+        listed = ", ".join(f"{names[k]!r} ({self.labelled[k]:.0f})" for k in largest_first[:_NAMED])
+        more = len(largest_first) - _NAMED
+        return f"{listed} and {more} more" if more > 0 else listed
 
 
-def is_most(flagged: int, samples: int) -> bool:
-    return flagged > max(1, samples / 2)
+def spare(posterior: Floats, given: Ints, unknown: Mask) -> Floats:
+    """Give a label of an `unknown` class just over half, in place. Their order is kept."""
+    rows = np.flatnonzero(unknown[given])
+    posterior[rows] *= 0.49
+    posterior[rows, given[rows]] += 0.51
+    return posterior

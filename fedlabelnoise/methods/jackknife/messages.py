@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from fedlabelnoise import ArraySpec, Task
 from fedlabelnoise.arrays import Array, State
 from fedlabelnoise.methods.jackknife.calibration import MOMENTS, MULTIPLES
+from fedlabelnoise.methods.jackknife.logistic import STRIDES
 from fedlabelnoise.methods.jackknife.ridge import PENALTIES
 from fedlabelnoise.models.random_features import WAVES, linear_width
 
@@ -40,13 +41,13 @@ class _Shape:
     """In `sides`, D is the features' width, K the classes', and D+1 includes the intercept."""
 
     kind: str
-    sides: tuple[str, ...]
+    sides: tuple[str | int, ...]
 
     def __call__(self, task: Task) -> tuple[int, ...]:
         width = width_of(self.kind, task)
         triangle = (width + 1) * (width + 2) // 2
         sizes = {"D": width, "D+1": width + 1, "triangle": triangle, "K": task.classes}
-        return tuple(sizes[side] for side in self.sides)
+        return tuple(sizes[side] if isinstance(side, str) else side for side in self.sides)
 
 
 def sums(kind: str) -> tuple[ArraySpec, ...]:
@@ -89,6 +90,7 @@ JUDGE = (
     *_fit("linear"),
     *_fit("waves"),
     ArraySpec("fit-number", (), "int64"),
+    ArraySpec("unknown-classes", ("classes",), "uint8"),
     ArraySpec("calibration-frequencies", ("classes",)),
     ArraySpec("calibration-slopes", (2,)),
     ArraySpec("calibration-biases", (2, "classes")),
@@ -103,6 +105,10 @@ MEASURES = (
 CORRECTION = (ArraySpec("correction", _Shape("waves", ("D+1", "K"))),)
 FINDINGS = (
     ArraySpec("corrected-likelihoods", (len(MULTIPLES),)),
-    ArraySpec("labelled", ("classes",)),
-    ArraySpec("flagged", ("classes",)),
+    ArraySpec("class-labelled", ("classes",)),
+    ArraySpec("class-flagged", ("classes",)),
+    ArraySpec("class-recognised", ("classes",)),
 )
+LINES = tuple(ArraySpec(f"{kind}-line", _Shape(kind, (2, "D+1", "K")), "float32") for kind in KINDS)
+"""A point and a direction, for one of the two sets of features."""
+GRADIENTS = (ArraySpec("gradients", _Shape("waves", ("D+1", len(STRIDES), "K"))),)

@@ -101,6 +101,13 @@ class Head:
         logits = np.float32(self.slope) * opinions + self.bias.astype(np.float32)
         return np.asarray(logits - logits.max(axis=1, keepdims=True))
 
+    def predicted(self, opinions: Floats) -> Ints:
+        return np.asarray(self.logits(opinions).argmax(axis=1))
+
+    def beliefs(self, opinions: Floats) -> Floats:
+        unscaled = odds(self.logits(opinions))
+        return np.asarray(unscaled / unscaled.sum(axis=1, keepdims=True))
+
 
 def odds(logits: Floats) -> Floats:
     """Exponentiate shifted logits. No class becomes impossible, nor a number subnormal."""

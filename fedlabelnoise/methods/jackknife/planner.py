@@ -1,5 +1,6 @@
 """The server's side: which phase comes next, and what it makes of each phase's sums."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,23 +8,15 @@ import numpy as np
 
 from fedlabelnoise import Instruction, Planner, Task, Turn, Update
 from fedlabelnoise.arrays import Array, Floats, State, Weights
-from fedlabelnoise.methods.jackknife import chance, findings, messages, ridge
+from fedlabelnoise.methods.jackknife import chance, findings, logistic, messages, ridge
 from fedlabelnoise.methods.jackknife.calibration import Calibration, best_multiple
+from fedlabelnoise.methods.jackknife.logistic import Descent
 from fedlabelnoise.methods.jackknife.messages import KINDS, as_arrays, from_arrays
-from fedlabelnoise.methods.jackknife.noise import Head
 from fedlabelnoise.methods.jackknife.ridge import Ridge, Spectrum
 from fedlabelnoise.models.random_features import with_head
 
-SCHEDULE = (
-    "add-up",
-    "choose",
-    "calibrate",
-    "calibrate",
-    "relabel",
-    "calibrate",
-    "calibrate",
-    "take-stock",
-)
+JUDGING = ("add-up", "choose", "calibrate", "calibrate", "relabel", "calibrate", "calibrate")
+SCHEDULE = (*JUDGING, "take-stock", "descend", "descend")
 CLOSING = "judge"
 FIRST_PENALTY = 1.0
 """It serves a run that ends before a penalty is chosen."""
@@ -41,10 +34,7 @@ class JackknifePlanner(Planner):
 
     def plan(self, turn: Turn, state: State) -> list[Instruction]:
         phase = CLOSING if turn.closing else self.schedule[int(state.get("done", 0))]
-        declared = messages.CANDIDATES if phase == "choose" else messages.JUDGE
-        arrays = {spec.name: state[spec.name] for spec in declared if spec.name in state}
-        if state.get("at-chance"):
-            arrays = {}
+        arrays = _arrays_for(phase, state)
         asked = state["members"].tolist() if state and not turn.closing else turn.available
         return [Instruction(client=client, phase=phase, arrays=arrays) for client in asked]
 
@@ -52,46 +42,38 @@ class JackknifePlanner(Planner):
         if turn.closing:
             return state
         assert turn.task
-        done = int(state.get("done", 0))
+        done, sums = int(state.get("done", 0)), turn.sums
         match self.schedule[done]:
             case "add-up":
-                state = self._started(turn.sums, turn.task, len(updates))
+                state = self._started(sums, turn.task, len(updates))
                 state["members"] = np.array([update.client for update in updates])
             case "choose":
-                state = _chosen(state, turn.sums["trials"])
+                state = _chosen(state, sums["trials"])
             case "calibrate":
-                state = state | as_arrays("calibration", _calibration(state).improved(turn.sums))
+                state = _calibrated(state, sums)
             case "relabel":
-                state = refitted(state | {"cross": state["cross"] + turn.sums["correction"]})
+                state = _refitted(_calibrated(state, sums), sums["correction"])
             case "take-stock":
-                names = turn.task.class_names
-                found = findings.of_classes(turn.sums["flagged"], turn.sums["labelled"], names)
-                state = state | {
-                    "boldness": np.asarray(best_multiple(turn.sums["corrected-likelihoods"])),
-                    "warning": np.frombuffer("".join(found).encode(), np.uint8),
-                }
+                state = _with_findings(state, sums, turn.task)
+            case "descend":
+                state = _descended(state, sums["gradients"])
         return state | {"done": np.asarray(done + 1)}
 
     def finished(self, state: State) -> bool:
-        return bool(state.get("done", 0) >= len(self.schedule) or state.get("at-chance", False))
+        return bool(state.get("done", 0) >= len(self.schedule) or state.get("enough", False))
 
     def model(self, turn: Turn, state: State) -> Weights:
-        """Fold the fit and the head into one linear layer."""
         assert turn.model
-        fit, head = _fit(state), self._head(state)
-        coefficients = head.slope / fit.spread * fit.coefficients
-        return with_head(turn.model, coefficients, head.bias - fit.centre @ coefficients)
+        weights = _model(state)
+        return with_head(turn.model, weights[:-1], weights[-1])
 
     def warnings(self, state: State) -> list[str]:
         if state.get("at-chance"):
             return [findings.AT_CHANCE]
+        found: list[str] = json.loads(state["warnings"].tobytes()) if "warnings" in state else []
         if not self.finished(state):
-            return [
-                f"The run ended after {state.get('done', 0)} of jackknife's {len(self.schedule)} "
-                "rounds, so its scores and its model are rougher than they could be."
-            ]
-        warning = state.get("warning", np.zeros(0)).tobytes().decode()
-        return [warning] if warning else []
+            found.append(findings.cut_short(int(state.get("done", 0))))
+        return found
 
     def _started(self, sums: Mapping[str, Array], task: Task, senders: int) -> State:
         gram, cross = ridge.unpacked(sums["gram"]), sums["cross"]
@@ -103,25 +85,22 @@ class JackknifePlanner(Planner):
             state[f"{kind}-rotated"] = spectrum.rotated(cross).astype(np.float32)
         return first_fit(state, "linear", FIRST_PENALTY)
 
-    def _head(self, state: State) -> Head:
-        calibration = _calibration(state)
-        boldness = 0 if state.get("at-chance") else state.get("boldness", 1)
-        return calibration.scaled(calibration.judging, float(boldness))
-
 
 def first_fit(state: State, kind: str, penalty: float) -> State:
     fit = Ridge.of(from_arrays(f"{kind}-spectrum", Spectrum, state), state["cross"], penalty)
-    calibration = Calibration.first(state["cross"][-1])
+    calibration = Calibration.first(state["cross"][-1], float(fit.spread))
     own = {"penalty": np.asarray(penalty), "fit-number": np.asarray(0, np.int64)}
     return state | own | as_arrays(f"{kind}-fit", fit) | as_arrays("calibration", calibration)
 
 
-def refitted(state: State) -> State:
-    kind = messages.fitted_kind(state)
-    spectrum = from_arrays(f"{kind}-spectrum", Spectrum, state)
-    fit = Ridge.of(spectrum, state["cross"], float(state["penalty"]))
-    number = np.asarray(state["fit-number"] + 1)
-    return state | as_arrays(f"{kind}-fit", fit) | {"fit-number": number}
+def _arrays_for(phase: str, state: State) -> State:
+    if not state or state.get("at-chance"):
+        return {}
+    if phase == "descend":
+        line = [_model(state), logistic.on_features(_descent(state).direction, _spectrum(state))]
+        return {f"{messages.fitted_kind(state)}-line": np.array(line, np.float32)}
+    declared = messages.CANDIDATES if phase == "choose" else messages.JUDGE
+    return {spec.name: state[spec.name] for spec in declared if spec.name in state}
 
 
 def _chosen(state: State, trials: Floats) -> State:
@@ -129,13 +108,55 @@ def _chosen(state: State, trials: Floats) -> State:
     errors = trials[..., 0]
     kind, penalty = np.unravel_index(errors.argmin(), errors.shape)
     kept = {name: array for name, array in state.items() if not name.startswith(KINDS[1 - kind])}
-    at_chance = not chance.is_beaten(*trials[kind, penalty, 1:])
     state = first_fit(kept, KINDS[kind], float(ridge.PENALTIES[penalty]))
-    return state | {"at-chance": np.asarray(at_chance)}
+    if chance.is_beaten(*trials[kind, penalty, 1:]):
+        return state
+    return state | {"at-chance": np.array(True), "enough": np.array(True)}
 
 
-def _fit(state: State) -> Ridge:
-    return from_arrays(f"{messages.fitted_kind(state)}-fit", Ridge, state)
+def _calibrated(state: State, sums: Mapping[str, Array]) -> State:
+    return state | as_arrays("calibration", _calibration(state).improved(sums))
+
+
+def _refitted(state: State, correction: Floats) -> State:
+    cross, number = state["cross"] + correction, np.asarray(state["fit-number"] + 1)
+    fit = Ridge.of(_spectrum(state), cross, float(state["penalty"]))
+    renewed = as_arrays(f"{messages.fitted_kind(state)}-fit", fit)
+    return state | renewed | {"cross": cross, "fit-number": number}
+
+
+def _with_findings(state: State, sums: Mapping[str, Array], task: Task) -> State:
+    counts = from_arrays("class", findings.ClassCounts, sums)
+    return state | {
+        "unknown-classes": counts.unknown.astype(np.uint8),
+        "warnings": np.frombuffer(json.dumps(counts.warnings(task.class_names)).encode(), np.uint8),
+        "boldness": np.asarray(best_multiple(sums["corrected-likelihoods"])),
+        "enough": np.asarray(not logistic.pays(_spectrum(state), float(state["penalty"]))),
+    }
+
+
+def _descended(state: State, gradients: Floats) -> State:
+    descent = _descent(state).stepped(gradients, _spectrum(state), float(state["penalty"]))
+    return state | as_arrays("descent", descent)
+
+
+def _model(state: State) -> Floats:
+    """Fold the fit, the head and the descent into one linear layer, with the bias last."""
+    calibration, spread = _calibration(state), state[f"{messages.fitted_kind(state)}-fit-spread"]
+    head = calibration.scaled(calibration.judging, float(state.get("boldness", 1)))
+    solution = _spectrum(state).solution(state["cross"], float(state["penalty"]))
+    along_axes = np.vstack([head.slope / spread * solution, head.bias]) + _descent(state).moved
+    return logistic.on_features(along_axes, _spectrum(state))
+
+
+def _descent(state: State) -> Descent:
+    if "descent-moved" in state:
+        return from_arrays("descent", Descent, state)
+    return Descent(*np.zeros((3, len(_spectrum(state).centre) + 1, state["cross"].shape[1])))
+
+
+def _spectrum(state: State) -> Spectrum:
+    return from_arrays(f"{messages.fitted_kind(state)}-spectrum", Spectrum, state)
 
 
 def _calibration(state: State) -> Calibration:

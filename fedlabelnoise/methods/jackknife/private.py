@@ -96,10 +96,10 @@ def judge_alone(client: Client) -> StepResult:
         return StepResult(verdict=Verdict.keep_all(given), notes=[findings.AT_CHANCE])
     for _ in range(CALIBRATION_STEPS):
         calibration = calibration.improved(calibration.measure(labels, opinions))
-    verdict = verdict_of(calibration.judge(labels, opinions).posterior(), given)
-    flagged, classes = verdict.flagged(given), client.task.classes
-    counts = np.bincount(given[flagged], minlength=classes), np.bincount(given, minlength=classes)
-    notes = findings.of_client(flagged) + findings.of_classes(*counts, client.task.class_names)
+    posterior = calibration.posterior(labels, opinions)
+    counts = findings.ClassCounts.of(given, posterior, calibration.judging.predicted(opinions))
+    verdict = verdict_of(findings.spare(posterior, given, counts.unknown), given)
+    notes = findings.of_client(verdict.flagged(given)) + counts.warnings(client.task.class_names)
     return StepResult(verdict=verdict, notes=notes)
 
 

@@ -96,6 +96,10 @@ class Spectrum:
         centred = cross[: len(self.centre)] - np.outer(self.centre, cross[-1])
         return self.axes.T @ centred
 
+    def solution(self, cross: Floats, penalty: float) -> Floats:
+        """(D, K): ridge's weights of the coordinates."""
+        return self.rotated(cross) / (self.energies + penalty)[:, None]
+
     def at_each_penalty(self, features: Floats, rotated: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Give these samples' f, less the mean target, and h, for each of `PENALTIES`."""
         coordinates = (features[:, : len(self.centre)] - self.centre.astype(np.float32)) @ self.axes
@@ -122,13 +126,12 @@ class Ridge:
 
     @classmethod
     def of(cls, spectrum: Spectrum, cross: Floats, penalty: float) -> "Ridge":
-        shrink = 1 / (spectrum.energies + penalty)
-        along_axes = shrink[:, None] * spectrum.rotated(cross)
+        along_axes = spectrum.solution(cross, penalty)
         variance = (spectrum.energies @ np.square(along_axes)).mean() / spectrum.count
         return cls(
             count=spectrum.count,
             centre=spectrum.centre,
-            whitening=(spectrum.axes * np.sqrt(shrink)).astype(np.float32),
+            whitening=(spectrum.axes / np.sqrt(spectrum.energies + penalty)).astype(np.float32),
             coefficients=spectrum.axes @ along_axes,
             mean=cross[-1] / spectrum.count,
             spread=np.asarray(np.sqrt(variance + _TINY)),

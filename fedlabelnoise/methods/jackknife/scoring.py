@@ -17,9 +17,23 @@ _PASSES = 3
 
 def verdict_of(posterior: Floats, given: Ints) -> Verdict:
     """The score is the probability of any other class. A likelier class flags the label."""
-    score = 1 - posterior[np.arange(len(given)), given].astype(np.float64)
+    is_other = np.arange(posterior.shape[1]) != given[:, None]
+    score = posterior.sum(axis=1, dtype=np.float64, where=is_other)  # 1 - q would round to 0
     keep = np.ones(len(given), dtype=bool)
     return Verdict(keep=keep, labels=posterior, score=score.clip(0, 1), is_posterior=True)
+
+
+def corrected(posterior: Floats, given: Ints) -> Floats:
+    """(N, K): each label, moved to the likeliest class by as much as that is the likelier.
+
+    The posterior itself would make a model too sure, as it is partly the model's own belief.
+    """
+    rows, suggested = np.arange(len(given)), posterior.argmax(axis=1)
+    moved = posterior[rows, suggested] - posterior[rows, given]
+    targets = np.zeros_like(posterior)
+    targets[rows, suggested] = moved
+    targets[rows, given] += 1 - moved
+    return targets
 
 
 def check_labels(probabilities: Floats, given: Ints) -> tuple[Floats, Mask]:

@@ -4,10 +4,11 @@ import numpy as np
 
 from fedlabelnoise import Client, StepResult, Verdict
 from fedlabelnoise.arrays import Floats
-from fedlabelnoise.methods.jackknife import chance, findings, messages, ridge
+from fedlabelnoise.methods.jackknife import chance, findings, logistic, messages, ridge
 from fedlabelnoise.methods.jackknife.calibration import Calibration
+from fedlabelnoise.methods.jackknife.findings import ClassCounts
 from fedlabelnoise.methods.jackknife.holdings import Holdings
-from fedlabelnoise.methods.jackknife.scoring import verdict_of
+from fedlabelnoise.methods.jackknife.scoring import corrected, verdict_of
 
 TRIAL_SAMPLES = 10_000
 """About so many samples, over all clients, are enough to choose the features and the penalty."""
@@ -61,29 +62,40 @@ def relabel(client: Client) -> StepResult:
         correction[: features.shape[1]] += features.T @ change[rows]
     correction[-1] = change.sum(axis=0, dtype=np.float64)
     holdings.memory["targets"] = targets
-    return StepResult(arrays={"correction": correction})
+    return StepResult(arrays={"correction": correction, **calibrate(client).arrays})
 
 
 def take_stock(client: Client) -> StepResult:
     """Count the flags that the closing pass will give, and measure how sure the model may be."""
-    holdings, given, classes = Holdings(client), client.given, client.task.classes
-    posterior = _posterior(holdings)
-    fit = _calibration(client).fit_to_corrected(holdings.labels, holdings.opinions(), posterior)
-    flagged = posterior.argmax(axis=1) != given
-    return StepResult(
-        arrays={
-            "corrected-likelihoods": fit,
-            "labelled": np.bincount(given, minlength=classes).astype(np.float64),
-            "flagged": np.bincount(given[flagged], minlength=classes).astype(np.float64),
-        }
-    )
+    holdings, calibration = Holdings(client), _calibration(client)
+    opinions, posterior = holdings.opinions(), _posterior(holdings)
+    targets = holdings.memory["corrected"] = corrected(posterior, client.given)
+    counts = ClassCounts.of(client.given, posterior, calibration.judging.predicted(opinions))
+    fit = calibration.fit_to(targets, holdings.labels, opinions)
+    return StepResult(arrays={"corrected-likelihoods": fit, **messages.as_arrays("class", counts)})
+
+
+def descend(client: Client) -> StepResult:
+    """Send the last model's gradient at some points on a line."""
+    holdings = Holdings(client)
+    kind = next(kind for kind in messages.KINDS if f"{kind}-line" in client.arrays)
+    start, direction = client.arrays[f"{kind}-line"]
+    total = np.zeros(messages.GRADIENTS[0].shape_for(client.task))
+    for rows, features in holdings.pieces(kind):
+        own = logistic.gradients(features, holdings.memory["corrected"][rows], start, direction)
+        total[: len(own) - 1] += own[:-1]
+        total[-1] += own[-1]
+    return StepResult(arrays={"gradients": total})
 
 
 def judge(client: Client) -> StepResult:
     """List the labels. The planner sends nothing if the model has learnt nothing."""
     if not client.arrays:
         return StepResult(verdict=Verdict.keep_all(client.given))
-    verdict = verdict_of(_posterior(Holdings(client)), client.given)
+    posterior = _posterior(Holdings(client))
+    if "unknown-classes" in client.arrays:
+        posterior = findings.spare(posterior, client.given, client.arrays["unknown-classes"] > 0)
+    verdict = verdict_of(posterior, client.given)
     return StepResult(verdict=verdict, notes=findings.of_client(verdict.flagged(client.given)))
 
 
@@ -92,4 +104,4 @@ def _calibration(client: Client) -> Calibration:
 
 
 def _posterior(holdings: Holdings) -> Floats:
-    return _calibration(holdings.client).judge(holdings.labels, holdings.opinions()).posterior()
+    return _calibration(holdings.client).posterior(holdings.labels, holdings.opinions())
