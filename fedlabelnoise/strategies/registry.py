@@ -31,6 +31,7 @@ _BUILT_IN_BY_MODULE = {
     "dflmv.recipes": "gossip_avg pens pens_select dflmv cflmv",
     "rivals.fedcorr": "fedcorr",
     "rivals.fednoro": "fednoro",
+    "rivals.feddiv": "feddiv",
     "rivals.coteaching": "coteaching",
     "rivals.robust_losses": "gce sce",
     "rivals.confident": "confident_learning",

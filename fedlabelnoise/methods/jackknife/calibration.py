@@ -27,7 +27,6 @@ MULTIPLES = 2.0 ** np.linspace(-1.5, 1.5, 7)
 """The factors on a slope that one exchange tries."""
 BOLDEST = 3.0
 """The clustered slope is at most this multiple of the cautious one, as opinions have long tails."""
-BLEND = 0.5
 MOMENTS = 6
 
 
@@ -64,8 +63,7 @@ class Calibration:
 
     @property
     def judging(self) -> Head:
-        w = np.array([1 - BLEND, BLEND])
-        return Head(float(w @ self.slopes), w @ self.biases)
+        return Head(float(self.slopes.mean()), self.biases.mean(axis=0))
 
     def scaled(self, head: Head, multiple: float) -> Head:
         """Make a head bolder or meeker. At 0 it believes only the classes' frequencies."""

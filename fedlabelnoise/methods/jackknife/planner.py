@@ -15,8 +15,11 @@ from fedlabelnoise.methods.jackknife.messages import KINDS, as_arrays, from_arra
 from fedlabelnoise.methods.jackknife.ridge import Ridge, Spectrum
 from fedlabelnoise.models.random_features import with_head
 
-JUDGING = ("add-up", "choose", "calibrate", "calibrate", "relabel", "calibrate", "calibrate")
-SCHEDULE = (*JUDGING, "take-stock", "descend", "descend")
+SCHEDULE = (
+    *("add-up", "choose"),
+    *("calibrate", "relabel", "calibrate", "relabel", "calibrate"),
+    *("take-stock", "descend", "descend"),
+)
 CLOSING = "judge"
 FIRST_PENALTY = 1.0
 """It serves a run that ends before a penalty is chosen."""

@@ -2,9 +2,8 @@
 
 A row's features u are cut to length 1 and joined by a constant c, so |z|^2 <= r = 1 + c^2, and a
 target has a length of at most 1. Adding or removing a row thus moves the sum of z z' by at most
-r, and that of z t' by at most the root of r, in Frobenius norm. Each sum is divided by its bound
-and weighted by the root of its share of the budget: together they then have a sensitivity of 1,
-and get one Gaussian mechanism (Dwork, Talwar, Thakurta and Zhang, STOC 2014, for the first sum).
+r, and that of z t' by at most the root of r, in Frobenius norm. Divided by its bound and by the
+root of 2, each sum takes half of a joint sensitivity of 1, and both get one Gaussian mechanism.
 
 Each client adds the whole noise, so it need trust nobody. It calibrates by its own labels alone.
 """
@@ -26,8 +25,6 @@ from fedlabelnoise.methods.jackknife.planner import FIRST_PENALTY, JackknifePlan
 from fedlabelnoise.methods.jackknife.scoring import verdict_of
 
 CONSTANT = 0.5
-GRAM_SHARE = 0.5
-KAPPA = 1.0
 CALIBRATION_STEPS = 4
 
 
@@ -41,8 +38,7 @@ class Mechanism:
         from dp_accounting import get_sigma_gaussian
 
         multiplier, bound = get_sigma_gaussian(self.epsilon, self.delta), 1 + CONSTANT**2
-        gram = multiplier * bound / math.sqrt(GRAM_SHARE)
-        return gram, multiplier * math.sqrt(bound / (1 - GRAM_SHARE))
+        return multiplier * bound * math.sqrt(2), multiplier * math.sqrt(bound * 2)
 
     def release(self, client: Client) -> StepResult:
         """Send the noisy sums, in the units of the exact ones."""
@@ -116,4 +112,4 @@ class PrivatePlanner(JackknifePlanner):
         gram[-1, -1] = max(gram[-1, -1], noise / CONSTANT**2, 1)
         spectrum = ridge.Spectrum.of(gram, np.full(width, task.width**-0.5))
         state = {"cross": cross} | messages.as_arrays("linear-spectrum", spectrum)
-        return first_fit(state, "linear", FIRST_PENALTY + KAPPA * noise * math.sqrt(width))
+        return first_fit(state, "linear", FIRST_PENALTY + noise * math.sqrt(width))

@@ -19,7 +19,9 @@ def jackknife(config: RunConfig) -> Recipe:
             step=steps.try_candidates, receives=messages.CANDIDATES, sends=messages.TRIALS
         ),
         "calibrate": Phase(step=steps.calibrate, receives=judge, sends=messages.MEASURES),
-        "relabel": Phase(step=steps.relabel, receives=judge, sends=messages.CORRECTION + messages.MEASURES),
+        "relabel": Phase(
+            step=steps.relabel, receives=judge, sends=messages.CORRECTION + messages.MEASURES
+        ),
         "take-stock": Phase(step=steps.take_stock, receives=judge, sends=messages.FINDINGS),
         "descend": Phase(step=steps.descend, receives=messages.LINES, sends=messages.GRADIENTS),
         CLOSING: Phase(step=steps.judge, receives=judge),
