@@ -64,5 +64,11 @@ def load(folder, schema=None, **keys):
     return user_data.load(parse({"dataset": "files", "data-dir": folder} | keys), schema)
 
 
+def content(dataset):
+    train = dataset.train
+    arrays = (train.x[:], train.y, train.ids, train.checks)
+    return dataset.task.class_names, *(array.tolist() for array in arrays)
+
+
 def files(folder, **keys):
     return {"dataset": "files", "data_dir": folder, "clients": 2} | keys

@@ -182,7 +182,7 @@ def _examined(
     """Label the training samples, derive their schema unless one is given, and warn."""
     cells = labels.column(found, config.label_column, "label-column")
     classes = given.classes if given else labels.propose_classes(found, cells, notes)
-    labelled = labelling.of_training(found, config, classes)
+    labelled = labelling.of_training(found, config, classes, notes)
     if isinstance(found.inputs, RawArray):
         return found, given or Schema(classes=classes, arrays=found.inputs.form), labelled
     if not isinstance(found.inputs, FeatureColumns):

@@ -67,3 +67,32 @@ def test_a_bad_schema_is_refused_with_its_cause(tmp_path, text, cause):
     (path := tmp_path / "schema.yaml").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_schema(path)
+
+
+FORMAT_2 = """format: 2
+classes: [a, b]
+columns:
+  mass: {type: number, center: 70.0, scale: 10.0, mark-empty: true, missing: [-999.0], unit: kg}
+  note: {type: text}
+"""
+
+
+def test_format_2_keeps_its_meaning_and_is_written_only_where_needed(tmp_path):
+    (path := tmp_path / "schema.yaml").write_text(FORMAT_2)
+    (tmp_path / "train.csv").write_text("mass,note,label\n80 kg,fine,a\n-999 kg,ill,b\n")
+    train = load(tmp_path, schema := read_schema(path)).train
+    assert (train.x.tolist(), train.texts.tolist()) == ([[1, 0], [0, 1]], ["fine", "ill"])
+    path.write_bytes(as_yaml(schema))
+    assert read_schema(path) == schema
+    assert b"format: 2" in as_yaml(schema)
+    assert b"format: 1" in as_yaml(load(table_folder(tmp_path / "plain")).task.schema)
+
+
+def test_a_next_site_adds_its_codes_and_the_categories_that_differ_in_case(cli, tmp_path):
+    write_csv(tmp_path / "a/train.csv", [row | {"ward": "AA"} for row in animals()])
+    second = [row | {"ward": "Aa"} for row in animals()]
+    write_csv(tmp_path / "b/train.csv", [second[0] | {"weight": "-9999"}, *second[1:]])
+    cli("schema", "a", "--out", "a.yaml")
+    assert "'-9999'" in cli("schema", "b", "--base", "a.yaml", "--out", "ab.yaml").stderr
+    columns = read_schema(tmp_path / "ab.yaml").columns
+    assert (columns["ward"].values, columns["weight"].missing) == (("AA", "Aa"), (-9999,))

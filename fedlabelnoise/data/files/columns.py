@@ -29,6 +29,8 @@ MAX_CATEGORIES = 200
 FEW = 12
 _GLANCE = 50
 """So many cells show what kind of thing a column holds."""
+_NUMBER_FIRST = re.compile(r"\W{0,3}\d")
+_PLAIN_NUMBER = re.compile(r"[-+]?\d*[.,]?\d*")
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,10 @@ class FeatureColumns:
         own = {fold_heading(name): values for name, values in self.columns.items()}
         used = {name: column for name, column in columns.items() if column.type != "ignore"}
         if missing := [name for name in used if fold_heading(name) not in own]:
-            raise InputError(f"{self.source} has no column {shown(missing[0])}; the schema has.")
+            raise InputError(
+                f"{self.source} has no column {shown(missing[0])}; the schema has. If it is no "
+                "input, give it the type `ignore` there."
+            )
         for prefix in ("", "x"):  # the columns of an array, or of a frame made from one
             numbered = (name == f"{prefix}{index}" for index, name in enumerate(columns))
             if f"{prefix}{len(columns)}" in own and all(numbered):
@@ -144,7 +149,7 @@ def _propose(name: str, values: Values, left_out: Mask | None) -> tuple[Column, 
             "text-column."
         )
     note, spellings = "", vocabulary(values.texts, fold_case=False)
-    if is_numeric or (len(counts) > FEW and _share(units.split, words) > 0.5):
+    if is_numeric or (len(counts) > FEW and _share(_NUMBER_FIRST.match, words) > 0.5):
         note = f"{the_column} holds {shown(words[0])}, so it is a category."
     if twins := _case_twins(spellings):
         counts, note = spellings, f"{the_column} has {listed(twins)}: these are kept apart."
@@ -174,7 +179,8 @@ def _case_twins(spellings: Iterable[str]) -> list[str]:
     texts = [text for group in twins for text in group]
     short = all(len(word) <= 2 for text in texts for word in re.findall(r"[^\W\d_]+", text))
     odd = any(re.search(r"[a-z][A-Z]|[A-Z]{2}[a-z]", text) for text in texts)
-    return twins[0] if twins and (odd or short) and "no" not in groups else []
+    is_word = "no" in groups  # short, but no code
+    return twins[0] if twins and (odd or short) and not is_word else []
 
 
 def _holds_dates(values: Values) -> bool:
@@ -184,11 +190,12 @@ def _holds_dates(values: Values) -> bool:
             return False
         return _share(is_date, values.texts[~np.isnan(values.numbers)]) == 1
     filled = values.non_numeric | ~np.isnan(values.numbers)
-    return _share(lambda text: not _is_plain(text) and is_date(text), values.texts[filled]) > 0.5
-
-
-def _is_plain(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?\d*[.,]?\d*", text))
+    return (
+        _share(
+            lambda text: not _PLAIN_NUMBER.fullmatch(text) and is_date(text), values.texts[filled]
+        )
+        > 0.5
+    )
 
 
 def _share(test: Callable[[str], object], texts: Array) -> float:

@@ -43,19 +43,24 @@ class Labelling:
         )
 
 
-def of_training(found: Listing, config: RunConfig, classes: tuple[str, ...]) -> Labelling:
+def of_training(
+    found: Listing, config: RunConfig, classes: tuple[str, ...], notes: list[str]
+) -> Labelling:
     result = Labelling(y=labels.encode(found, _cells(found, config, "label-column"), classes))
     if config.true_label_column:
         cells = _cells(found, config, "true-label-column")
         result = replace(result, true=labels.encode(found, cells, classes, optional=True))
     name = column_name(config, "client-column")
     if name and (config.chosen("client-column") or found.get(name) is not None):
-        clients, owners = labels.numbered(found, _cells(found, config, "client-column"), "client")
+        cells = _cells(found, config, "client-column")
+        clients, owners = labels.numbered(found, cells, "client")
+        notes += labels.respelled(cells, clients, "client", "rename one")
         result = replace(result, clients=clients, owners=owners)
     if not column_name(config, "annotator-column"):
         labels.check_ids(found)
         return result
-    grouping = Grouping.of(found, _cells(found, config, "annotator-column"))
+    grouping = Grouping.of(found, cells := _cells(found, config, "annotator-column"))
+    notes += labels.respelled(cells, grouping.annotators, "annotator", "rename one")
     return result.collapsed(grouping, classes)
 
 

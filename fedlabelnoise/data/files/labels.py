@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 import numpy as np
@@ -26,7 +27,10 @@ def column(listing: Listing, name: str, key: str) -> Array:
 def propose_classes(
     listing: Listing, cells: Array, notes: list[str], may_split: bool = True
 ) -> tuple[str, ...]:
-    """List the labels in use, and warn of those that may be slips."""
+    """List the labels in use, and warn of those that may be slips.
+
+    With `may_split`, spellings that would all be one class are classes of their own.
+    """
     counts = vocabulary(cells)
     if len(counts) == 1:  # then the case is all that tells them apart, as in AA, Aa and aa
         counts = vocabulary(cells, fold_case=not may_split)
@@ -42,12 +46,17 @@ def propose_classes(
             notes.append(f"The rare label {shown(name)} is a class. Is it {shown(near[0])}?")
         elif common and count == 1 and len(counts) <= _FEW_CLASSES:
             notes.append(f"The label {shown(name)} occurs once, and is a class of its own.")
-    if merged := sorted(set(cells.tolist()) - counts.keys() - {""}):
-        notes.append(
-            f"The label {shown(merged[0])} counts as its commoner spelling. If they differ, list "
-            "both among the classes of a schema."
-        )
+    notes += respelled(cells, counts, "label", "list both among the classes of a schema")
     return in_order(counts)
+
+
+def respelled(cells: Array, names: Iterable[str], what: str, remedy: str) -> list[str]:
+    """Warn if a name is taken for another, which differs in its case or spaces."""
+    merged = sorted(set(cells.tolist()) - {*names, ""})
+    return [
+        f"The {what} {shown(name)} counts as its commoner spelling. If they differ, {remedy}."
+        for name in merged[:1]
+    ]
 
 
 def encode(

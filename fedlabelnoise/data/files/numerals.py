@@ -111,7 +111,9 @@ def read_columns(columns: dict[str, Array], separator: str, decimal: str) -> dic
     asked = {"point": ".", "comma": ","}.get(decimal)
     marks = Marks(asked, min(proven) if len(proven) == 1 else None, separator in ",")
     return {
-        name: marks.read(cells, evidence[name]) if name in evidence else Values.of_numbers(cells)
+        name: marks.read(cells, evidence[name])
+        if name in evidence
+        else replace(Values.of_numbers(cells), cells=cells)
         for name, cells in columns.items()
     }
 

@@ -8,15 +8,25 @@ from fedlabelnoise.arrays import Floats, Ints, Mask
 from fedlabelnoise.data.files.columns import FeatureColumns
 from fedlabelnoise.data.files.scaling import FEWEST
 from fedlabelnoise.data.spelling import listed, shown
+from fedlabelnoise.seeds import generator
 
 _SHARES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 _FEWEST_OF_A_CLASS = 5
+_ROWS_A_CLIENT = 2_000
+_MOST_SUSPECTS = 100
 _MOST_NOTES = 10
 
 
 def find(table: FeatureColumns, owners: Ints, labels: Ints) -> dict[str, list[int]]:
     """Give, for each column that has any, the clients that seem to use another unit."""
-    found = {n: odd_clients(v.measured.numbers, owners, labels) for n, v in table.columns.items()}
+    shuffled = generator(0, "other units").permutation(len(owners))
+    rows = shuffled[np.argsort(owners[shuffled], kind="stable")]
+    rank = np.arange(len(rows)) - np.searchsorted(owners[rows], owners[rows])
+    rows = rows[rank < _ROWS_A_CLIENT]
+    found = {
+        name: odd_clients(values.measured.numbers[rows], owners[rows], labels[rows])
+        for name, values in table.columns.items()
+    }
     return {name: clients for name, clients in found.items() if clients}
 
 
@@ -63,7 +73,7 @@ def odd_clients(numbers: Floats, owners: Ints, labels: Ints) -> list[int]:
         one, other = (np.quantile(part, _SHARES) for part in parts)
         return bool(_differ(one, other, np.array(np.inf)))
 
-    if len(suspects) > 100:  # then clients simply differ
+    if len(suspects) > _MOST_SUSPECTS:  # then clients simply differ
         return []
     return list(filter(differs_within_a_class, suspects.tolist()))
 

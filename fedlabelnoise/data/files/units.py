@@ -9,7 +9,7 @@ _SIGNS = "-+\u2212("
 _QUANTITY = re.compile(
     rf"""(?P<sign>[{_SIGNS}]?) \s* (?P<before>[^{_SIGNS}\d\s]{{0,4}}?) \s* (?P<inner>[{_SIGNS}]?)
     (?P<digits>[.,]?\d (?:[\d.,'\u2019\s]*\d)? (?:e[-+]?\d+)?) \)? \s*
-    (?P<after>[^{_SIGNS}\d\s.,:;)_/] [^\d\s()]{{0,14}} [23]?)? \)?""",
+    (?P<after>[^{_SIGNS}\d\s.,:;)_/] [^\d()]{{0,14}} [23]?)? \)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _BEFORE_A_SUM = {"%", "kr", "kr.", "Fr.", "Rs", "Rs.", "Rp", "RM"}

@@ -7,8 +7,11 @@ import pytest
 
 import fedlabelnoise
 from fedlabelnoise import InputError
+from fedlabelnoise.data.files.reviews import read_reviews
+from fedlabelnoise.experiment.federation import Federation, load_dataset
+from fedlabelnoise.setup.settings import resolve
 from tests.support import lines, products, weights
-from tests.user_files import animals, files, read_csv, table_folder, write_csv
+from tests.user_files import animals, files, load, read_csv, table_folder, write_csv
 
 CLASSES = ("=1+1", "dog", "owl")
 
@@ -130,3 +133,42 @@ def test_a_list_reviewed_in_place_is_never_overwritten(run, data):
     with pytest.raises(InputError, match="never overwritten"):
         run(**files(data), out=folder, reviewed_labels=path)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("r.csv", "cp1252"), ("r.txt", "utf-16")])
+def test_a_list_in_one_of_excels_encodings_is_understood(tmp_path, name, encoding):
+    dataset = load(table_folder(tmp_path / "data", classes=("bénin", "malin")))
+    (tmp_path / name).write_bytes("id\treviewed\r\n001\tbénin\r\n".encode(encoding))
+    (tmp_path / "notes.txt").write_text("Reviewed in May.")
+    labels = read_reviews(tmp_path, dataset.train, dataset.train.y, dataset.task.class_names)
+    assert labels[:3].tolist() == [-1, 0, -1]
+
+
+@pytest.mark.parametrize("cut", [{"validation": 0.3}, {"train-samples": 50}], ids=str)
+def test_reviews_of_samples_that_are_set_aside_are_accepted(data, tmp_path, cut):
+    path = write_csv(tmp_path / "r.csv", [row | {"reviewed": "owl"} for row in animals()])
+    config = resolve(files(data, reviewed_labels=path) | cut)
+    federation = Federation.simulate(config, load_dataset(config))
+    assert set(federation.given.tolist()) == {2}
+    assert (set(federation.dataset.test.y.tolist()) == {2}) == ("validation" in cut)
+    assert f"so keep {path}" in federation.dataset.notes[-1]
+
+
+def test_a_run_folder_gives_the_entries_of_its_queue_and_its_lists(data, review):
+    folder, dataset = review({"000": "owl"})[1].folder, load(data)
+
+    def enter(name, entries):
+        rows = read_csv(folder / name)
+        write_csv(
+            folder / name, [r | {"reviewed": entries.get(r["id"], r["reviewed"])} for r in rows]
+        )
+
+    def read():
+        return read_reviews(folder, dataset.train, dataset.train.y, CLASSES)[:4].tolist()
+
+    enter("queue.csv", {"000": "dog", "001": "dog"})  # 000 was carried over as owl
+    enter("labels/0.csv", {"002": "owl"})
+    assert read() == [1, 1, 2, -1]
+    enter("labels/0.csv", {"001": "=1+1"})
+    with pytest.raises(InputError, match="give one sample two labels"):
+        read()

@@ -13,19 +13,13 @@ from fedlabelnoise.arrays import TEXT
 from fedlabelnoise.data import limits, spelling
 from fedlabelnoise.data.files.numerals import read_columns
 from fedlabelnoise.experiment import user_data
-from tests.user_files import animals, load, write_csv
+from tests.user_files import animals, content, load, write_csv
 
 
 def from_text(folder, text, **keys):
     folder.mkdir(exist_ok=True)
     (folder / "train.csv").write_bytes(text.encode() if isinstance(text, str) else text)
     return load(folder, **keys)
-
-
-def content(dataset):
-    train = dataset.train
-    arrays = (train.x[:], train.y, train.ids, train.checks)
-    return dataset.task.class_names, *(array.tolist() for array in arrays)
 
 
 @pytest.fixture
