@@ -46,7 +46,7 @@ _DEPLOYED = {"dataset": "files", "noise": "none", "noise-rate": 0.0}
 def local_config(config: RunConfig, settings: SiteSettings) -> RunConfig:
     """Lay the site's keys over the run's. No path that the server sends is used as it is."""
     unset = dict.fromkeys([*keys_that(Is.LOCAL), *keys_that(Is.SIMULATED)])
-    keys = config.as_keys() | unset | _DEPLOYED | dict(settings.keys)
+    keys: dict[str, Any] = config.as_keys() | unset | _DEPLOYED | dict(settings.keys)
     if config.topology != "star":
         keys["topology"] = "complete"  # the plans name a site's neighbours
     keys["model"] = module_form(config.model)
@@ -164,7 +164,7 @@ class Site:
         if plan.closing:
             self._summarise(work, reply.scores, plan.round - 1, releases)
         else:
-            logger.info("Round %d of %d is done.", plan.round, self.config.rounds)
+            logger.info("Round %d of at most %d is done.", plan.round, self.config.rounds)
         return reply.updated(notes=(*reply.update.notes, *notes))
 
     def _at_work(self, config: RunConfig) -> AtWork:

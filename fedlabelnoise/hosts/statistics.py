@@ -14,7 +14,7 @@ from fedlabelnoise.arrays import Array, Floats
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.files import labels
 from fedlabelnoise.data.files.columns import FeatureColumns
-from fedlabelnoise.data.files.listing import Listing
+from fedlabelnoise.data.files.listed import Listing
 from fedlabelnoise.data.schema import Column, Schema
 from fedlabelnoise.data.spelling import fold_heading, vocabulary
 from fedlabelnoise.errors import InputError

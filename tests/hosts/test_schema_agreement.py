@@ -12,7 +12,7 @@ from fedlabelnoise import InputError, RunError
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.files import scaling
 from fedlabelnoise.data.files.columns import FeatureColumns
-from fedlabelnoise.data.files.listing import Listing
+from fedlabelnoise.data.files.listed import Listing
 from fedlabelnoise.data.files.numerals import Values
 from fedlabelnoise.data.schema import Column, Images, Schema
 from fedlabelnoise.data.schema_file import as_yaml, read_schema

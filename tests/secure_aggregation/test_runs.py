@@ -8,10 +8,13 @@ import pytest
 
 from fedlabelnoise import InputError, RunError
 from fedlabelnoise.engines.flower import site_messages
-from fedlabelnoise.engines.flower.secagg_plus import steps
+from fedlabelnoise.engines.flower.secagg_plus import steps, summands
+from fedlabelnoise.secure_aggregation.fixed_point import FixedPoint
 from tests.deployment.stage import SITES, Stage, write_sites
 from tests.support import distance, lines, weights
 from tests.user_files import read_csv
+
+pytestmark = pytest.mark.long
 
 SECURE = {"secure-aggregation": True, "rounds": 2}
 JACKKNIFE = SECURE | {"method": "jackknife", "rounds": 20}
@@ -21,7 +24,7 @@ def in_the_clear(stage, keys, **fields):
     """Run the same sites again, elsewhere."""
     (root := stage.root / "clear").mkdir()
     write_sites(root, stage.sites)
-    own_keys = {site: {"allow-plain-sums": True} for site in stage.sites}
+    own_keys = {site: {"allow-plain-sums": True, "allow-code": "any"} for site in stage.sites}
     other = Stage(root, own_keys, stage.sites, **fields)
     return other, other.run(**keys | {"secure-aggregation": False})
 
@@ -64,7 +67,38 @@ def test_averaging_by_clean_counts_gives_the_model_and_the_totals_of_a_plain_run
     assert summary["accuracy_by_site"] == dict.fromkeys(SITES)
 
 
-@pytest.mark.long
+def test_batch_norms_counters_and_a_server_rule_with_state_come_out_alike(stage, monkeypatch):
+    (stage.root / "normed.py").write_text(
+        "from torch import nn\n"
+        "def build(shape, classes):\n"
+        "    return nn.Sequential(nn.BatchNorm1d(shape[0]), nn.Linear(shape[0], classes))\n"
+    )
+    monkeypatch.syspath_prepend(stage.root)
+    stage.own_keys = {site: {"allow-code": "any"} for site in SITES}
+    keys = SECURE | {"model": "normed:build", "method": "consensus", "server-rule": "fedadam"}
+    stage.run(**keys)
+    assert gap(stage, in_the_clear(stage, keys)[0]) < 1e-5
+    assert max(a.max() for a in weights(stage.root / "server").values() if a.dtype.kind == "i") > 0
+
+
+def test_a_plug_ins_declared_sums_are_served(stage, plug_ins):
+    stage.own_keys = {site: {"allow-code": "class-means"} for site in SITES}
+    keys = SECURE | {"method": "class-means"}
+    assert stage.run(**keys)["flagged"] == 9 / 180
+    assert gap(stage, in_the_clear(stage, keys)[0]) < 1e-5
+
+
+def test_a_site_whose_value_is_out_of_range_says_so_and_is_left_out(four, monkeypatch):
+    def intercept(site, step, content):
+        unit = 2.0**-70 if site == "west" else 2.0**-20  # as if its steps were 2^50 times as long
+        monkeypatch.setattr(summands, "NARROW", FixedPoint((unit,)))
+        return content
+
+    four.intercept, four.sites = intercept, ("west", *SITES)
+    assert four.run(**SECURE | {"rounds": 1})["sites_never_contributed"] == ["west"]
+    assert "the range of a secure sum" in lines(four.root / "server")[0]["warnings"][0]
+
+
 def test_jackknife_gives_the_scores_of_a_plain_run(stage):
     assert stage.run(**JACKKNIFE)["client_failures"] == 0
     clear, _ = in_the_clear(stage, JACKKNIFE)
@@ -145,7 +179,6 @@ def test_a_vector_of_nonsense_is_noticed(stage):
         stage.run(**SECURE | {"round-retries": 0})
 
 
-@pytest.mark.long
 def test_a_site_that_missed_the_first_sum_joins_no_later_one_and_gets_its_list(four):
     def meddle(site, round, reply):
         if round == 2:
@@ -161,7 +194,6 @@ def test_a_site_that_missed_the_first_sum_joins_no_later_one_and_gets_its_list(f
     assert {row["id"] for row in listed[:3]} == {"000", "001", "002"}
 
 
-@pytest.mark.long
 def test_a_site_that_goes_after_the_first_sum_ends_the_run_early_until_it_is_back(four):
     goes_offline(four, "west", 4, "masked")
     summary = four.run(**JACKKNIFE)
