@@ -1,0 +1,49 @@
+// The parts from which cards and tiles are made.
+
+import { el } from "./dom.js";
+import { remembering } from "./server.js";
+
+export const OPEN = -1;
+export const UNSURE = -2;
+
+export const image = remembering((row, size) => {
+  return el("img", { src: `images/${size}/${row}`, alt: "The sample's image" });
+}, 400);
+
+/** The label that a sample has now. */
+export const labelOf = (sample) => (sample.state >= 0 ? sample.state : sample.given);
+
+/** A class's name, in the colour of the given or the suggested label of `subject` if it is one. */
+export function chip(run, label, subject) {
+  const tone = label === subject.given ? "given" : label === subject.suggested ? "suggested" : "";
+  return el(`span.chip.${tone}`, { title: run.classes[label] }, run.classes[label]);
+}
+
+export function decisionText(run, sample) {
+  if (sample.state === UNSURE) return "Unsure";
+  const verb = sample.state === sample.given ? "Kept" : "Corrected to";
+  return `${verb} ${run.classes[sample.state]}`;
+}
+
+export function badge(run, sample) {
+  if (sample.state === OPEN) return null;
+  const text = decisionText(run, sample);
+  if (sample.state === UNSURE) return el("span.badge.unsure", `? ${text}`);
+  return el("span.badge", { title: text }, `✓ ${run.classes[sample.state]}`);
+}
+
+export function idOf(run, sample) {
+  const client = run.clients.length > 1 ? ` · ${run.clients[sample.client][0]}` : "";
+  return el("span.id", { title: sample.id + client }, sample.id + client);
+}
+
+export function valueCell(value) {
+  return value === "" ? el("td.empty", "empty") : el("td", { title: value }, value);
+}
+
+/** The digit that chooses each class. Classes that are named by digits keep their own. */
+export function classKeys(run) {
+  if (run.classes.length > 10) return [];
+  if (run.classes.every((name) => /^\d$/.test(name))) return run.classes;
+  return run.classes.map((_, label) => String((label + 1) % 10));
+}
