@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fedlabelnoise.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from fedlabelnoise.api import audit, export, predict, resume, run
+    from fedlabelnoise.api import apply, audit, export, predict, resume, run
     from fedlabelnoise.clients.client import Client
     from fedlabelnoise.clients.losses import (
         Batch,
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         voters_needed,
     )
     from fedlabelnoise.methods.consensus.standalone import denoise
+    from fedlabelnoise.outputs.apply.corrections import Applied
     from fedlabelnoise.outputs.predictions import Predictions
     from fedlabelnoise.outputs.results import RunResult
     from fedlabelnoise.protocol import ArraySpec, Instruction, Update
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answers",
+    "Applied",
     "ArraySpec",
     "Batch",
     "BatchLoss",
@@ -76,6 +78,7 @@ __all__ = [
     "Turn",
     "Update",
     "Verdict",
+    "apply",
     "audit",
     "check_denoiser",
     "confusion_error_bound",
@@ -90,7 +93,7 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "api": ["audit", "export", "predict", "resume", "run"],
+    "api": ["apply", "audit", "export", "predict", "resume", "run"],
     "clients.client": ["Client"],
     "clients.losses": [
         "Batch",
@@ -116,6 +119,7 @@ _NAMES_BY_MODULE = {
         "voters_needed",
     ],
     "methods.consensus.standalone": ["denoise"],
+    "outputs.apply.corrections": ["Applied"],
     "outputs.predictions": ["Predictions"],
     "outputs.results": ["RunResult"],
     "protocol": ["ArraySpec", "Instruction", "Update"],

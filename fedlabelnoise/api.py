@@ -12,6 +12,8 @@ from fedlabelnoise.engines.flower.launch import launcher
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.outputs import prediction
+from fedlabelnoise.outputs.apply import corrections
+from fedlabelnoise.outputs.apply.corrections import Applied
 from fedlabelnoise.outputs.export.writing import write_onnx
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.outputs.predictions import Predictions
@@ -99,6 +101,17 @@ def export(folder: str | PathLike[str], /, out: str | PathLike[str], **keys: Any
     """
     with python_objects.naming_code(keys) as named:
         return write_onnx(RunFolder(Path(folder)), Path(out), named)
+
+
+def apply(
+    folder: str | PathLike[str], out: str | PathLike[str], accept: float | None = None, **keys: Any
+) -> Applied:
+    """Write a copy of the run's training table with its reviewed labels, and a log of the changes.
+
+    `accept` also takes the suggestions from that score up. `keys` may say where the data has
+    moved, as `data_dir`. Nothing is overwritten. See `docs/review.md`.
+    """
+    return corrections.apply(Path(folder), Path(out), accept, keys)
 
 
 def _run(
