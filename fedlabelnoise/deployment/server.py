@@ -22,6 +22,7 @@ from fedlabelnoise.deployment.stand_ins import with_stand_ins
 from fedlabelnoise.engines.flower.deployed import ToSites
 from fedlabelnoise.engines.flower.internals.superlink import SuperLink
 from fedlabelnoise.engines.flower.reply_collector import ReplyCollector
+from fedlabelnoise.engines.flower.schema_agreement import agree_schema
 from fedlabelnoise.engines.logs import logging_to
 from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError, describe
 from fedlabelnoise.experiment.experiment import Experiment
@@ -51,8 +52,6 @@ def serve(bundle: Bundle, out: Path, address: Address | None, keys: Mapping[str,
     else:
         with _open(bundle, folder, address, config) as (link, watch):
             if experiment is None:
-                from fedlabelnoise.engines.flower.schema_agreement import agree_schema
-
                 schema = agree_schema(ReplyCollector(link, config, watch), config)
                 write_atomically(folder.schema, as_yaml(schema))
                 with chdir(bundle.path):

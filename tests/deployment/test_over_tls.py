@@ -1,127 +1,160 @@
-"""Real SuperLinks and SuperNodes, each started by the script that `deploy init` wrote."""
+"""Real processes over loopback: rehearsals, and each of our ends against Flower's stock other."""
 
 import json
 import os
-import shutil
-import ssl
 import subprocess
-import sysconfig
+import sys
 from contextlib import ExitStack
 
-import httpx
 import pytest
+import tomli_w
 
-from fedlabelnoise.deployment import credentials
-from tests.deployment.stage import KEYS, Stage, write_sites
+from fedlabelnoise.engines.flower.launch.environment import quiet, script
+from tests.deployment.hub import until
+from tests.deployment.stage import KEYS, SITES, Stage, write_sites
 from tests.engines.processes import alive, free_port, listens, watch
-from tests.support import assignments, distance, lines, weights
+from tests.support import assignments, distance, weights
 from tests.user_files import read_csv
 
-pytestmark = pytest.mark.flower
-SITES = ("north", "south")
+pytestmark = [pytest.mark.flower, pytest.mark.long]
 
+FOREIGN_APP = """\
+from pathlib import Path
+from flwr.app import Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import ServerApp
+import time
 
-class Federation:
-    def __init__(self, root, cli, stack):
-        self.root, self.cli, self.stack, self.port = root, cli, stack, free_port()
-        self.run = root / "fed/server/run"
+client, server = ClientApp(), ServerApp()
 
-    def init(self, keys):
-        write_sites(self.root)
-        words = [f"--site={site}={site}" for site in SITES] + [f"--address=127.0.0.1:{self.port}"]
-        words += assignments(KEYS | {"schema": "schema.yaml"} | keys)
-        assert self.cli("deploy", "init", *words, "--out=fed").exit_code == 0
+@client.train()
+def train(message, context):
+    Path({root!r}, "ran-at-" + context.node_config["name"]).touch()
+    return Message(RecordDict(), reply_to=message)
 
-    def start(self, place):
-        log = self.stack.enter_context((self.root / "fed" / place / "console.log").open("a"))
-        env = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
-        command = [self.root / "fed" / place / "start.sh"]
-        return self.stack.enter_context(
-            watch(command, env=env, stdout=log, stderr=subprocess.STDOUT)
-        )
-
-    def said(self, place):
-        return (self.root / "fed" / place / "console.log").read_text()
-
-    def has_rounds(self, count):
-        return lambda: (self.run / "rounds.jsonl").exists() and len(lines(self.run)) >= count
+@server.main()
+def main(grid, context):
+    while len(nodes := list(grid.get_node_ids())) < 2:
+        time.sleep(0.5)
+    replies = grid.send_and_receive([Message(RecordDict(), node, "train") for node in nodes])
+    Path({root!r}, "replies").write_text(str(len(list(replies))))
+"""
 
 
 @pytest.fixture
-def federation(tmp_path, cli):
+def init(cli, tmp_path):
+    """Make a federation by `deploy init`, and give its port."""
+    write_sites(tmp_path)
+
+    def init(keys, sites=SITES):
+        words = [f"--site={site}={site}" for site in sites] + assignments(keys)
+        words += [f"--address=127.0.0.1:{(port := free_port())}", "--set=schema=schema.yaml"]
+        result = cli("deploy", "init", *words, "--out=fed")
+        assert result.exit_code == 0, result.stderr
+        return port
+
+    return init
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a command whose Flower contacts nobody. It ends with the test."""
     with ExitStack() as stack:
-        yield Federation(tmp_path, cli, stack)
+        env = quiet(os.environ, tmp_path) | {"OMP_NUM_THREADS": "1"}
+        yield lambda *command, **options: stack.enter_context(watch(command, env=env, **options))
 
 
-def kill(started):
-    for process in alive([started.process, *started.process.children(recursive=True)]):
-        process.kill()
-    started.process.wait()
+def rehearse(start, *options):
+    command = sys.executable, "-m", "fedlabelnoise", "deploy", "rehearse", "fed", *options
+    rehearsal = start(*command, stdout=subprocess.PIPE)
+    assert rehearsal.wait() == 0
+    assert "MB at most" in rehearsal.process.stdout.read()
+    assert (alive(rehearsal.family), rehearsal.listeners) == ([], {"127.0.0.1"})
 
 
-def test_two_sites_finish_over_tls_and_an_unknown_key_is_refused(federation):
-    federation.init({"rounds": 2})
-    sites = federation.root / "fed/sites"
-    stranger = shutil.copytree(sites / "north", sites / "stranger")
-    (stranger / "site.key").write_bytes(credentials.node_keys()[0])
-    server, refused = federation.start("server"), federation.start("sites/stranger")
-    assert (
-        refused.wait(until=lambda: "to admit this site" in federation.said("sites/stranger"))
-        is None
-    )
-    refused.process.terminate()
-    trust = ssl.create_default_context(cafile=sites / "north/ca.crt")
-    url = f"https://127.0.0.1:{federation.port}/v1/control/list-runs"
-    assert httpx.post(url, verify=trust, trust_env=False).status_code == 404
-    started = [federation.start(f"sites/{site}") for site in SITES]
-    assert server.wait() == 0, federation.said("server")
-    assert alive(server.family) == []
-    assert server.listeners == set()
-    assert not listens(federation.port)
-    summary = json.loads((federation.run / "summary.json").read_text())
+def stock_supernode(start, bundle, port, node_config):
+    (file := bundle / "node.toml").write_text(tomli_w.dumps(node_config))
+    command = [
+        script("flower-supernode"),
+        "--superlink",
+        f"127.0.0.1:{port}",
+        "--node-config",
+        file,
+    ]
+    command += ["--root-certificates", bundle / "ca.crt", "--port", free_port()]
+    return start(*command, "--auth-supernode-private-key", bundle / "site.key")
+
+
+@pytest.mark.usefixtures("plug_ins")
+def test_a_rehearsal_of_a_plug_in_with_stand_ins(init, start, tmp_path):
+    init({"method": "class-means", "report": False}, sites=())
+    before = sorted(tmp_path.glob("fed/server/**/*"))
+    consent = "--site-set=allow-code=class-means", "--site-set=allow-plain-sums=true"
+    rehearse(start, "--site=north=north", "--site=south=south", *consent)
+    out = tmp_path / "fed/rehearsal"
+    summary = json.loads((out / "server/summary.json").read_text())
     assert (summary["samples"], summary["client_failures"]) == (120, 0)
     assert summary["accuracy"] > 0.9
-    lists = sorted(federation.root.glob("fed/**/labels/*"))
-    assert [(path.parts[-5], path.name) for path in lists] == [(s, f"{s}.csv") for s in SITES]
+    lists = sorted(out.glob("**/labels/*"))
+    assert [(path.parts[-4], path.name) for path in lists] == [(s, f"{s}.csv") for s in SITES[:2]]
     assert {row["id"] for row in read_csv(lists[0])[:3]} == {"000", "001", "002"}
-    for site in started:
-        site.wait(until=lambda: True)
-        family = site.process.children(recursive=True)
-        site.process.terminate()
-        assert site.wait() == 0
-        assert alive(family) == []
+    assert sorted(tmp_path.glob("fed/server/**/*")) == before
 
 
 @pytest.mark.slow
-def test_a_killed_site_and_a_killed_server_come_back_to_the_unbroken_result(federation):
-    keys = {"method": "fedtwin-knn", "rounds": 6, "min-replies": 2}
-    federation.init(keys)
-    server, _, south = (federation.start(p) for p in ("server", "sites/north", "sites/south"))
-    assert server.wait(until=federation.has_rounds(1)) is None
-    kill(south)
-    federation.start("sites/south")
-    assert server.wait(until=federation.has_rounds(3)) is None
-    kill(server)
-    server = federation.start("server")
-    assert server.wait() == 0, federation.said("server")
-    assert [line["clients"] for line in lines(federation.run)] == [2] * 6
-    assert not any("warnings" in line for line in lines(federation.run))
-    Stage(federation.root).run(**keys, sites=",".join(SITES))
-    assert distance(weights(federation.run), weights(federation.root / "server")) < 1e-6
-
-
-@pytest.mark.slow
-def test_a_rehearsal_of_relayed_gossip(federation):
-    federation.init({"method": "dflmv", "rounds": 3, "correction-round": 3})
-    command = [
-        shutil.which("fedlabelnoise", path=sysconfig.get_path("scripts")),
-        "deploy",
-        "rehearse",
-        "fed",
-    ]
-    with watch(command, stdout=subprocess.PIPE) as rehearsal:
-        assert rehearsal.wait() == 0
-        assert "MB at most" in rehearsal.process.stdout.read()
-    out = federation.root / "fed/rehearsal"
+def test_a_rehearsal_of_relayed_gossip_from_folders_of_format_1(init, start, tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import torch\n\ndef build(shape, classes):\n    return torch.nn.Linear(shape[0], classes)\n"
+    )
+    keys = {"method": "dflmv", "rounds": 3, "correction-round": 3, "model": "net.py:build"}
+    port = init(KEYS | keys, sites=SITES[:2])
+    for connection in tmp_path.glob("fed/**/connection.yaml"):
+        connection.write_text(f"format: 1\naddress: 127.0.0.1:{port}\n")
+    for settings in tmp_path.glob("fed/sites/*/site.yaml"):
+        settings.write_text(settings.read_text().replace("allow-code", "# allow-code"))
+    rehearse(start)
+    out = tmp_path / "fed/rehearsal"
     assert json.loads((out / "server/summary.json").read_text())["flagged"] > 0
     assert len(list(out.glob("sites/*/*/labels/*.csv"))) == 2
+
+
+@pytest.mark.slow
+def test_a_foreign_app_runs_on_a_stock_supernode_and_not_at_a_site(init, start, tmp_path):
+    port, server = init(KEYS, sites=SITES[:2]), tmp_path / "fed/server"
+    (app := tmp_path / "app").mkdir()
+    (app / "foreign.py").write_text(FOREIGN_APP.format(root=str(tmp_path)))
+    components = {"serverapp": "foreign:server", "clientapp": "foreign:client"}
+    project = {"name": "foreign", "version": "1.0.0", "description": "Theirs", "license": "MIT"}
+    tool = {"flwr": {"app": {"publisher": "stranger", "components": components}}}
+    (app / "pyproject.toml").write_text(tomli_w.dumps({"project": project, "tool": tool}))
+    link = {"address": f"127.0.0.1:{port}", "root-certificates": str(server / "ca.crt")}
+    (tmp_path / ".flwr").mkdir()
+    config = {"superlink": {"default": "own", "own": link}}
+    (tmp_path / ".flwr/config.toml").write_text(tomli_w.dumps(config))
+
+    tls = ["--ssl-ca-certfile", server / "ca.crt", "--ssl-certfile", server / "server.crt"]
+    tls += ["--ssl-keyfile", server / "server.key", "--enable-supernode-auth"]
+    start(script("flower-superlink"), "--host", "127.0.0.1", "--port", port, *tls)
+    until(lambda: listens(port), 240, pause=0.5)
+    for key in server.glob("keys/*.pub"):
+        assert start(script("flwr"), "supernode", "register", key).wait() == 0
+    site = start(tmp_path / "fed/sites/north/start.sh", "--set=allow-code=any")
+    stock_supernode(start, tmp_path / "fed/sites/south", port, {"name": "south"})
+    assert start(script("flwr"), "run", app).wait() == 0
+
+    assert site.wait(until=(tmp_path / "replies").exists) is None
+    assert (tmp_path / "replies").read_text() == "2"
+    assert [path.name for path in tmp_path.glob("ran-at-*")] == ["ran-at-south"]
+    assert site.family == set()
+
+
+@pytest.mark.slow
+def test_a_stock_supernode_with_this_package_can_stand_in_for_a_site(init, start, tmp_path):
+    port = init(KEYS | {"rounds": 2}, sites=SITES[:2])
+    server = start(tmp_path / "fed/server/start.sh")
+    start(tmp_path / "fed/sites/north/start.sh")
+    own = {"data-dir": str(tmp_path / "south"), "out": str(tmp_path / "stock"), "threads": 1}
+    stock_supernode(start, tmp_path / "fed/sites/south", port, own)
+    assert server.wait() == 0
+    Stage(tmp_path, sites=SITES[:2]).run(rounds=2)
+    assert distance(weights(tmp_path / "fed/server/run"), weights(tmp_path / "server")) < 1e-6

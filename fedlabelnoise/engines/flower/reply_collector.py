@@ -95,11 +95,6 @@ class ReplyCollector:
     def online(self) -> frozenset[int]:
         return frozenset(self._nodes())
 
-    def public_keys(self) -> dict[int, bytes]:
-        """Give the long-term keys of the sites that are online, as PEM."""
-        nodes = (node for node in self._grid.get_nodes() if node.name in self._clients)
-        return {self._clients[node.name]: node.public_key for node in nodes}
-
     def gather(self, trip: Trip[T]) -> Gathered[T]:
         """Wait for every site that is online, each try for `round-timeout` at most.
 
