@@ -11,8 +11,10 @@ WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY fedlabelnoise fedlabelnoise
 # Ray serves simulations only. The versions are those in pyproject.toml.
+# For text columns, build with --build-arg EXTRAS=timm,privacy,text.
+ARG EXTRAS=timm,privacy
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir ".[timm,privacy]" && pip uninstall --yes ray
+RUN pip install --no-cache-dir ".[$EXTRAS]" && pip uninstall --yes ray
 
 FROM python:3.12-slim-bookworm AS runtime
 COPY --from=build /opt/venv /opt/venv
@@ -29,6 +31,7 @@ EXPOSE 9092
 ENTRYPOINT ["fedlabelnoise", "deploy", "server", "/bundle"]
 CMD ["--out=/state/run", "--address=0.0.0.0:9092"]
 
+# A site opens no port.
 FROM runtime AS client
 ENTRYPOINT ["fedlabelnoise", "deploy", "site", "/bundle"]
 CMD ["--out=/state", "--set=data-dir=/data"]

@@ -1,5 +1,5 @@
 # The three clinics of docs/deployment.md on one machine. Each container sees only its own
-# folder from `fedlabelnoise deploy init`, and a site only its own data.
+# folder from `fedlabelnoise deploy init --site`, and a site only its own data.
 #
 #   RUN_AS="$(id -u):$(id -g)" docker compose -f docker/compose.yaml up --build
 name: fedlabelnoise
@@ -7,6 +7,8 @@ name: fedlabelnoise
 x-service: &service
   user: ${RUN_AS:?set RUN_AS to the user and group id that own the keys}
   init: true
+  read_only: true
+  tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 30s

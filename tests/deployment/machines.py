@@ -15,21 +15,12 @@ from fedlabelnoise.deployment.join_request import JoinRequest
 from fedlabelnoise.engines.flower.launch.environment import path_with_scripts
 from tests.deployment.hub import until
 from tests.support import assignments, lines
-from tests.user_files import read_csv, write_csv
+from tests.user_files import read_csv
 
 HOSPITALS = ("cleveland", "hungary", "long-beach-va", "switzerland")
 SERVER, PORT = "192.0.2.1", 9092
 """The address exists only inside the namespaces that `Machines` makes."""
 PATIENCE = 900
-
-
-def split_by_hospital(source, root):
-    for part in ("train.csv", "test.csv"):
-        rows = read_csv(Path(source, part))
-        for name in HOSPITALS:
-            own = [row for row in rows if row["client"] == name]
-            kept = [{k: v for k, v in r.items() if k not in ("client", "true_label")} for r in own]
-            write_csv(root / "data" / name / part, kept)
 
 
 class Machines(ExitStack):

@@ -1,11 +1,13 @@
 """The heart study of `docs/deployment.md`, with each machine in a network namespace."""
 
+import runpy
 from pathlib import Path
 
 import pytest
 
 import fedlabelnoise
-from tests.deployment.machines import HOSPITALS, PORT, Machines, split_by_hospital
+from tests.deployment.machines import HOSPITALS, PORT, Machines
+from tests.support import ROOT
 from tests.user_files import read_csv
 
 pytestmark = [pytest.mark.flower, pytest.mark.long]
@@ -20,7 +22,7 @@ def heart(real_data):
 
 @pytest.fixture
 def net(tmp_path, cli, heart):
-    split_by_hospital(heart, tmp_path)
+    runpy.run_path(str(ROOT / "examples/split_by_site.py"))["main"](heart, tmp_path / "data")
     with Machines(tmp_path, cli) as machines:
         yield machines
 

@@ -1,7 +1,8 @@
-"""`deploy init` and `deploy check`, and that the containers run the same commands."""
+"""`deploy init` and `deploy check`, and that containers, units and pages use real commands."""
 
 import json
 import re
+import shlex
 import shutil
 
 import pytest
@@ -9,7 +10,7 @@ import yaml
 
 from fedlabelnoise.cli.deploy import deploy
 from tests.deployment.stage import SITES, write_sites
-from tests.support import ROOT
+from tests.support import ROOT, page
 from tests.user_files import animals, write_csv
 
 DOCKER = ROOT / "docker"
@@ -78,3 +79,13 @@ def test_the_containers_run_the_commands_of_the_start_scripts(init, tmp_path):
         parsed = deploy.commands[role].make_context(role, [bundle, *service["command"]])
         assert str(parsed.params["out"]).startswith("/state")
         assert f"{name}:/state" in service["volumes"]
+
+
+def test_the_units_and_the_pages_use_real_commands_and_options():
+    units = [path.read_text() for path in (ROOT / "examples/systemd").iterdir()]
+    text = "\n".join([*units, page("deployment.md"), page("security.md")]).replace("\\\n", " ")
+    commands = re.findall(r"^(?:ExecStart=\S+/)?fedlabelnoise deploy (.*)", text, re.MULTILINE)
+    words = [shlex.split(command, comments=True) for command in commands]
+    assert {name for name, *_ in words} == deploy.commands.keys()
+    for name, *arguments in words:
+        deploy.commands[name].make_context(name, arguments)

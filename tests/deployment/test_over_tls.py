@@ -104,7 +104,7 @@ def test_a_rehearsal_of_a_plug_in_with_stand_ins(init, start, tmp_path):
 @pytest.mark.slow
 def test_a_rehearsal_of_relayed_gossip_from_folders_of_format_1(init, start, tmp_path):
     (tmp_path / "net.py").write_text(
-        "import torch\n\ndef build(shape, classes):\n    return torch.nn.Linear(shape[0], classes)\n"
+        "import torch\n\ndef build(shape, k):\n    return torch.nn.Linear(shape[0], k)\n"
     )
     keys = {"method": "dflmv", "rounds": 3, "correction-round": 3, "model": "net.py:build"}
     port = init(KEYS | keys, sites=SITES[:2])
