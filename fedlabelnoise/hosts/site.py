@@ -7,6 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import safetensors.numpy
 import torch
 
 from fedlabelnoise.clients.step import DivergedError
@@ -178,29 +180,40 @@ class Site:
 
     def _set_up(self, config: RunConfig) -> AtWork:
         federation = Federation.deployed(config, load_dataset(config, self.schema), self.client)
-        folder = self._folder(config, federation)
+        folder, federation = self._join(config, federation)
         experiment = Experiment.of(config.with_keys({"out": str(folder.path)}), federation)
         store = Store(folder.state, self.run_id, federation.fingerprint)
         outlet = SiteOutlet(folder, is_peer=experiment.topology is not None)
         return AtWork(experiment, folder, store, Host(experiment, self.run_id, None, outlet))
 
-    def _folder(self, config: RunConfig, federation: Federation) -> RunFolder:
-        """Find or make this run's folder. The site's data may not change within a run."""
+    def _join(self, config: RunConfig, federation: Federation) -> tuple[RunFolder, Federation]:
+        """Find or make this run's folder. The site's data may not change within a run.
+
+        Reviewing may go on meanwhile, so the run keeps the reviewed labels that it began with.
+        """
         out, tag = self.settings.out, self.run_id[:8]
         path = next(out.glob(f"*-{tag}"), out / f"{datetime.now():%Y%m%d-%H%M%S}-{tag}")
         folder, mark = RunFolder(path), path / "data.sha256"
+        reviews = folder.state / "reviewed.safetensors"
         if not mark.exists():
             logger.info("Joining a run of %s, in %s", config.method, path)
             for note in federation.dataset.notes:
                 logger.warning("%s", note)
             folder.replace_config(config)
+            if config.reviewed_labels:
+                write_atomically(reviews, safetensors.numpy.save({"labels": federation.reviewed}))
             write_atomically(mark, federation.fingerprint.encode())
+        elif reviews.exists():
+            kept = safetensors.numpy.load_file(reviews)["labels"]
+            if not np.array_equal(kept, federation.reviewed):
+                logger.info("Labels reviewed since this run began count from the next run on.")
+                federation = replace(federation, reviewed=kept)
         if mark.read_text() != federation.fingerprint:
             raise InputError(
                 f"The training data or reviewed labels have changed since {path} was started. "
                 "Put them back, or wait for a new run."
             )
-        return folder
+        return folder, federation
 
     def _summarise(self, work: AtWork, scores: Scores, rounds: int, releases: int) -> None:
         """Write the site's own `summary.json`, with the figures by class that it never sends."""

@@ -188,3 +188,17 @@ def test_a_resident_site_reads_its_data_again_only_when_a_file_has_changed(stage
     assert stage.run(rounds=2)["sites_missed_end"] == ["north"]
     assert reads == [*SITES, "north"]
     assert "have changed since" in (stage.root / "north-out/site.log").read_text()
+
+
+def test_reviewing_may_go_on_during_a_run_and_counts_from_the_next(stage):
+    decisions = [{"id": "007", "reviewed": "owl"}, {"id": "008", "reviewed": "cat"}]
+    review = write_csv(stage.root / "review.csv", decisions[:1])
+
+    def meddle(site, round, reply):
+        write_csv(review, decisions)
+        return reply
+
+    stage.own_keys, stage.meddle = {"north": {"reviewed-labels": str(review)}}, meddle
+    assert stage.run(rounds=2)["client_failures"] == 0
+    listed = read_csv(stage.folder_of("north") / "labels/north.csv")
+    assert [row["id"] for row in listed if row["reviewed"]] == ["007"]
