@@ -9,7 +9,7 @@ from fedlabelnoise.data.files.columns import FeatureColumns
 from fedlabelnoise.data.files.numerals import Values
 from fedlabelnoise.data.files.scaling import CLIP as CLIP
 from fedlabelnoise.data.schema import Column, Schema
-from fedlabelnoise.data.spelling import look_up, shown
+from fedlabelnoise.data.spelling import shown
 from fedlabelnoise.errors import InputError
 
 
@@ -26,7 +26,7 @@ def encode_table(table: FeatureColumns, schema: Schema, notes: list[str]) -> Flo
             out[:, 0] = np.nan_to_num(scaled).clip(-CLIP, CLIP)
             out[:, 1:] = np.isnan(scaled)[:, None]
         elif column.type == "category":
-            codes = look_up(values.texts, column.values)
+            codes = values.among(column.values)
             out[np.flatnonzero(codes >= 0), codes[codes >= 0]] = 1
         start += column.width
     notes += suspicions.of_cells(table, schema)

@@ -38,7 +38,8 @@ def restore(folder: Path) -> Dataset | None:
         return None
     about = json.loads((folder / "about.json").read_text())
     task = TypeAdapter(Task).validate_python(about["task"])
-    return Dataset(task, train, _samples(folder, "test"), **{n: tuple(about[n]) for n in _NAMES})
+    names: dict[str, Any] = {name: tuple(about[name]) for name in _NAMES}
+    return Dataset(task, train, _samples(folder, "test"), **names)
 
 
 def _samples(folder: Path, part: str) -> Samples | None:

@@ -122,7 +122,8 @@ def inputs_of(found: Listing, schema: Schema, config: RunConfig, notes: list[str
         return Samples(
             x, np.full(len(x), -1), ids=found.ids, checks=checks, texts=found.inputs.texts(schema)
         )
-    if isinstance(raw := found.inputs, RawArray):
+    if isinstance(found.inputs, RawArray):
+        raw = found.inputs
         return Samples(raw, np.full(len(raw), -1), ids=found.ids, checks=raw.checks())
     assert schema.images
     pictures = replace(found.inputs, form=schema.images)
@@ -140,8 +141,9 @@ def _cached(
         return None
 
     def fill(folder: Path) -> None:
-        if not has_columns(config, [config.path_column]):  # images have a cache of their own
-            table_cache.store(folder, _read(train, test, config, schema))
+        dataset = _read(train, test, config, schema)
+        if dataset.task.schema and dataset.task.schema.columns:  # images have a cache of their own
+            table_cache.store(folder, dataset)
 
     files = [(path, file_digest(path)) for path in (train, test) if path]
     keys = [config.chosen(key) for key in keys_that(Is.LAYOUT)]
@@ -189,8 +191,10 @@ def _examined(
         schema = given or Schema(classes=classes, images=found.inputs.propose())
         return found, sized(schema, config), labelled
     table = found.inputs.at(labelled.grouping.first) if labelled.grouping else found.inputs
-    odd = {} if labelled.owners is None else other_units.find(table, labelled.owners, labelled.y)
-    table = replace(table, in_other_units={n: np.isin(labelled.owners, c) for n, c in odd.items()})
+    odd: dict[str, list[int]] = {}
+    if (owners := labelled.owners) is not None:
+        odd = other_units.find(table, owners, labelled.y)
+        table = replace(table, in_other_units={name: np.isin(owners, odd[name]) for name in odd})
     text_column = column_name(config, "text-column")
     schema = given or Schema(classes=classes, columns=table.propose(notes, text_column))
     if not (schema.width or schema.text_column):

@@ -19,7 +19,6 @@ from fedlabelnoise.data.spelling import (
     fold_heading,
     in_order,
     listed,
-    look_up,
     shown,
     vocabulary,
 )
@@ -83,9 +82,7 @@ class FeatureColumns:
             elif column.type == "category":
                 texts = values.texts
                 apart = bool(_case_twins([*column.values, *vocabulary(texts, fold_case=False)]))
-                known = (
-                    np.isin(texts, column.values) if apart else look_up(texts, column.values) >= 0
-                )
+                known = np.isin(texts, column.values) if apart else values.among(column.values) >= 0
                 new = _categories(vocabulary(texts[~known], fold_case=not apart))
                 widened[name] = replace(column, values=(*column.values, *new))
         return widened

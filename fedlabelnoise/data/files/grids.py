@@ -1,7 +1,7 @@
 """Find the table in a grid of cells: its separator or sheet, its header, and its rows."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,6 +12,7 @@ from fedlabelnoise.arrays import TEXT, Array
 from fedlabelnoise.data import limits
 from fedlabelnoise.data.files import text_files
 from fedlabelnoise.data.files.text_files import Rows
+from fedlabelnoise.data.files.workbooks import Sheet
 from fedlabelnoise.data.spelling import fold, fold_heading, listed, shown
 from fedlabelnoise.errors import InputError
 
@@ -21,7 +22,7 @@ _CHUNK_CELLS = 500_000
 _LARGER = 3
 """A sheet with so many times the cells of any other is the data, and they describe it."""
 
-Sheets = Mapping[str, Callable[[], Rows]]
+Sheets = Mapping[str, Sheet]
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,11 @@ def on_sheets(path: Path, sheets: Sheets, landmarks: Collection[str]) -> dict[st
     """Give the grid of each sheet that has such a header."""
     found = {}
     for title, rows in sheets.items():
-        top = list(islice(rows(), TITLE_ROWS))
+        top = list(islice(rows(0), TITLE_ROWS))
         if header := _header(top, landmarks):
             number, cells = header
             top_cells = sum(bool(cell) for _, row in top[number:] for cell in row)
-            below = islice(rows(), number, None)
+            below = rows(number)
             found[title] = Grid(path, [cell.strip() for cell in cells], top_cells, below, False)
     return found
 
@@ -114,7 +115,7 @@ def of_workbook(path: Path, sheets: Sheets, search: Search) -> tuple[str, Grid, 
             raise InputError(f"{path} shows no sheet {shown(search.sheet)}, only {listed(sheets)}.")
         sheets = asked or sheets
     if not (found := on_sheets(path, sheets, search.landmarks)):
-        tops = (islice(rows(), TITLE_ROWS) for rows in sheets.values())
+        tops = (islice(rows(0), TITLE_ROWS) for rows in sheets.values())
         raise no_header(path, search, (cells for top in tops for _, cells in top))
     if search.training and len(found) > 1 and (test := titled("test", found)):
         del found[test]

@@ -104,5 +104,5 @@ def _refuse_differing_inputs(grouping: Grouping, rows: Samples, schema: Schema) 
         if column.type == "number":
             cells: Array = values.numbers_for(column)
         else:
-            cells = look_up(values.texts, column.values) if column.values else values.texts
+            cells = values.among(column.values) if column.values else values.texts
         grouping.shared(cells, shown(name), advice)

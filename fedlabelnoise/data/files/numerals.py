@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from fedlabelnoise.arrays import TEXT, Array, Floats, Ints, Mask
 from fedlabelnoise.data.files import units
 from fedlabelnoise.data.files.scaling import is_code
 from fedlabelnoise.data.schema import Column
-from fedlabelnoise.data.spelling import as_text, factorise
+from fedlabelnoise.data.spelling import as_text, factorise, look_up
 
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "?", "-", "."})
 _LARGEST = 1e30
@@ -74,6 +75,17 @@ class Values:
             return as_text(self.cells)
         return np.where(self.non_numeric, "nan", as_text(self.numbers))
 
+    @cached_property
+    def distinct(self) -> tuple[Array, Ints]:
+        """The distinct texts, and each cell's index among them."""
+        texts, codes = factorise(self.texts)
+        return np.array(texts, TEXT), codes.astype(np.int32)
+
+    def among(self, names: Sequence[str]) -> Ints:
+        """Give each cell's index in `names`, or -1."""
+        texts, codes = self.distinct
+        return look_up(texts, names)[codes]
+
     def at(self, rows: Ints) -> "Values":
         cells = None if self.cells is None else self.cells[rows]
         ambiguous = None if self.ambiguous is None else _evidence(self.texts[rows])[1]
@@ -86,7 +98,7 @@ class Values:
             return self
         if not (unit := units.commonest(Counter(self.texts[self.non_numeric].tolist()))):
             return self
-        texts, codes = factorise(self.texts)
+        texts, codes = self.distinct
         bare = np.array([_without(unit, text) for text in texts], TEXT)[codes]
         read = self.marks.read(bare, _evidence(bare))
         if read.non_numeric.sum() > np.isfinite(read.numbers).sum():

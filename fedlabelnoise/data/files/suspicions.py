@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
-from fedlabelnoise.arrays import TEXT, Floats, Ints
+from fedlabelnoise.arrays import Floats, Ints
 from fedlabelnoise.data.files import scaling
 from fedlabelnoise.data.files.columns import FEW, FeatureColumns
 from fedlabelnoise.data.files.numerals import Values
 from fedlabelnoise.data.schema import Column, Schema
-from fedlabelnoise.data.spelling import factorise, fold, fold_heading, listed, look_up, shown
+from fedlabelnoise.data.spelling import fold, fold_heading, listed, look_up, shown
 
 _ID_NAME = re.compile(r"(^|_)(id|no|nr|index|uuid|key)$|^unnamed")
 _ADVICE = "If so, give it the type `ignore` in the schema."
@@ -90,8 +90,8 @@ def _is_elsewhere(scaled: Floats) -> bool:
 def _of_categories(
     table: FeatureColumns, name: str, column: Column, values: Values
 ) -> Iterator[str]:
-    texts, codes = factorise(values.texts)
-    matches = look_up(np.array(texts, TEXT), column.values).tolist()
+    texts, codes = values.distinct
+    matches = look_up(texts, column.values).tolist()
     merged = [
         (index, column.values[match])
         for index, match in enumerate(matches)
@@ -102,7 +102,7 @@ def _of_categories(
             f"{table.where(int((codes == index).argmax()))}: {shown(texts[index])} in the column "
             f"{shown(name)} counts as {shown(value)}. If they differ, list both in the schema."
         )
-    unknown = (np.array(matches) < 0) & (np.array(texts, TEXT) != "")
+    unknown = (np.array(matches) < 0) & (texts != "")
     if len(rows := np.flatnonzero(unknown[codes])):
         yield (
             f"{table.where(rows[0])}: the schema does not list {shown(texts[codes[rows[0]]])} "
@@ -125,10 +125,10 @@ def _is_id(name: str, values: Values) -> bool:
 def _copies(values: Values, labels: Ints, classes: tuple[str, ...]) -> bool:
     """A few values that give the label away, or the classes' own names, mostly the same."""
     if values.non_numeric.any():
-        same = look_up(values.texts, classes)
+        same = values.among(classes)
         if np.mean(same >= 0) > 0.9 and _beats_guessing(np.mean(same == labels), labels, 0.3):
             return True
-        codes = factorise(values.texts)[1]
+        codes = values.distinct[1]
     elif len(np.unique(values.numbers[:10_000])) > 2 * len(classes):
         return False
     else:

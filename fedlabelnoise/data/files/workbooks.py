@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime, time
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,12 @@ from fedlabelnoise.errors import InputError
 _EXCEL = (".xlsx", ".xlsm")
 SUFFIXES = (*_EXCEL, ".xls", ".xlsb", ".ods")
 
+Sheet = Callable[[int], Rows]
+"""Gives the rows below the one with this number. With 0 it gives all, and checks no formula."""
+
 
 @contextmanager
-def sheets(path: Path) -> Iterator[dict[str, Callable[[], Rows]]]:
+def sheets(path: Path) -> Iterator[dict[str, Sheet]]:
     """Open the visible sheets, by their titles."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
@@ -53,12 +57,12 @@ def _excel(path: Path, values: bool) -> Iterator[Any]:
         yield book
 
 
-def _excel_rows(path: Path, sheet: Any) -> Rows:
+def _excel_rows(path: Path, sheet: Any, header: int) -> Rows:
     blanks = set()  # cells that are stored, with no value: styled ones, or formulas
-    for number, cells in enumerate(sheet.iter_rows(), start=1):
+    for number, cells in islice(enumerate(sheet.iter_rows(), start=1), header, None):
         blanks |= {c.coordinate for c in cells if _is_stored_blank(c)}
         yield number, [_text(cell.value, cell.number_format) for cell in cells]
-    if blanks:
+    if blanks and header:
         _refuse_formulas(path, sheet.title, blanks)
 
 
@@ -76,8 +80,9 @@ def _refuse_formulas(path: Path, title: str, blanks: set[str]) -> None:
                 )
 
 
-def _calamine_rows(book: Any, title: str) -> Rows:
-    for number, values in enumerate(book.get_sheet_by_name(title).to_python(False), start=1):
+def _calamine_rows(book: Any, title: str, header: int) -> Rows:
+    rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+    for number, values in enumerate(rows[header:], start=header + 1):
         yield number, list(map(_text, values))
 
 

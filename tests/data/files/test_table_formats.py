@@ -171,6 +171,7 @@ def test_of_two_like_sheets_the_key_chooses(tmp_path):
 def test_a_formula_without_a_saved_value_is_refused_by_its_cell(tmp_path):
     book = openpyxl.load_workbook(path := workbook(tmp_path / "train.xlsx", Data=TYPED))
     book.active["B3"].value, book.active["B3"].number_format = None, "0.00"
+    book.create_sheet("Notes").append(["Rows", "=COUNT(Data!B:B)"])
     book.save(path)
     assert load(path).task.schema.columns["weight"].mark_empty
     book.active["C5"] = "=B5*2"
