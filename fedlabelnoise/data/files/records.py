@@ -47,6 +47,10 @@ def parquet(path: Path) -> Columns:
             yield name, column.to_numpy()
         else:
             yield from _spread(name, column.to_pylist())
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        # pandas stores an index that counts up as its start and step alone
+        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            yield str(index["name"]), index["start"] + index["step"] * np.arange(len(table))
 
 
 def json_rows(path: Path, encoding: str) -> tuple[Columns, list[int]]:

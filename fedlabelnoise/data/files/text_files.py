@@ -48,7 +48,7 @@ def encoding_of(path: Path, candidates: Sequence[str]) -> str:
             content += block
             line_ends += block.count(b"\n")
             limits.check(len(content), limits.TABLE_BYTES, "bytes or more", path)
-    if ".json" not in path.name.lower():  # there a sample may take many lines
+    if ".json" not in map(str.lower, path.suffixes):  # there a sample may take many lines
         limits.check(line_ends - 1, limits.SAMPLES, "rows", path)
     if len(candidates) == 1 or not content:
         return candidates[0]

@@ -89,6 +89,15 @@ def test_typed_cells_keep_their_values(tmp_path, name):
     assert columns["n"].mark_empty
 
 
+@pytest.mark.long
+def test_a_frames_named_index_is_a_column_even_if_it_counts_up(tmp_path):
+    import pandas as pd
+
+    frame = pd.DataFrame({"a": [1, 2], "label": ["x", "y"]}, pd.RangeIndex(7, 9, name="id"))
+    frame.to_parquet(tmp_path / "train.parquet")
+    assert load(tmp_path).train.ids.tolist() == ["7", "8"]
+
+
 def test_an_open_document_sheet_is_read(tmp_path):
     def cell(value):
         if isinstance(value, str):
