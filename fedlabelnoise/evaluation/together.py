@@ -15,7 +15,7 @@ CLIENTS = 60
 LEAST_FOR_AUC = 5
 """Test samples of each of two classes. With fewer, an AUC's interval is too narrow."""
 _FITTED_VALUES = 2**23
-_TESTED_SCORES = 2**24
+_TESTED_SCORES = 2**25
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,11 @@ class Trial:
         return at_most(min(_FITTED_VALUES // self.train.width, self.train.readable), rows, self.rng)
 
     def to_test(self, rows: Ints, clients: int = 1) -> Ints:
+        """Clients that share their test rows keep the same ones."""
         widest = max(self.test.task.width, 16 * self.test.task.classes)  # an AUC sorts each class
-        return at_most(max(200, _TESTED_SCORES // (clients * widest)), rows, self.rng)
+        return at_most(
+            max(200, _TESTED_SCORES // (clients * widest)), rows, np.random.default_rng(0)
+        )
 
 
 def steady_auc(scores: Floats, labels: Ints) -> Estimate | None:

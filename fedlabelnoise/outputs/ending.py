@@ -45,7 +45,7 @@ def write_site_ending(
     folder: RunFolder,
     client: int,
     summary: Mapping[str, Any],
-    noise: NoiseEstimate | None = None,
+    noise: NoiseEstimate | None,
 ) -> None:
     """Complete a site's own `summary` and report from its own data. Nothing here is sent."""
     outcome = Outcome(experiment, folder, {experiment.federation.names[client]})

@@ -7,15 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedlabelnoise.arrays import Floats, Ints
+from fedlabelnoise.data.files.layout import training_path
 from fedlabelnoise.data.schema import Column
 from fedlabelnoise.data.spelling import fold_heading
 from fedlabelnoise.encoders.table import CLIP
+from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.user_data import original_cells
 from fedlabelnoise.outputs.contact_sheets import thumbnail
 from fedlabelnoise.outputs.report.owner.subject import Subject
 
 COLUMNS = 20
 """The first are shown."""
+REREAD_BYTES = 2**24
+"""A larger table is not read again for a few rows. They are told from the model's inputs."""
 
 
 @dataclass(frozen=True)
@@ -45,19 +49,30 @@ def contents(subject: Subject, wanted: Iterable[int]) -> dict[int, Content]:
 
 def _cells(subject: Subject, names: list[str], rows: Ints) -> dict[str, list[str]]:
     train, columns = subject.dataset.train, subject.schema.columns
-    if cells := original_cells(subject.outcome.experiment.config, train, rows):
+    config = subject.outcome.experiment.config
+    if _can_reread(subject) and (cells := original_cells(config, train, rows)):
         table = {fold_heading(name): own for name, own in cells.items()}
         return {name: table[fold_heading(name)] for name in names}
     x, runs = train.x[rows] / subject.column_factor, subject.inputs_by_column
     return {name: [_decoded(columns[name], own) for own in x[:, runs[name]]] for name in names}
 
 
+def _can_reread(subject: Subject) -> bool:
+    """Say whether the table is small, and has been left alone since the run began."""
+    try:
+        file = training_path(subject.outcome.experiment.config).stat()
+    except (InputError, OSError):
+        return False
+    began = subject.outcome.folder.config.stat().st_mtime
+    return file.st_size <= REREAD_BYTES and file.st_mtime <= began
+
+
 def _decoded(column: Column, inputs: Floats) -> str:
-    """Tell a cell from its inputs, for an array, which has no text to go back to."""
+    """Tell a cell from its inputs, to as many digits as float32 has surely kept."""
     if column.type == "category":
         return column.values[inputs.argmax()] if inputs.any() else ""
     if inputs[1:].any():
         return ""
     beyond = "≥ " if inputs[0] >= CLIP else "≤ " if inputs[0] <= -CLIP else ""
-    decimals = 3 - math.floor(math.log10(column.scale))
-    return f"{beyond}{round(column.center + column.scale * float(inputs[0]), decimals):z.7g}"
+    decimals = 4 - math.floor(math.log10(column.scale))
+    return f"{beyond}{round(column.center + column.scale * float(inputs[0]), decimals):z.15g}"

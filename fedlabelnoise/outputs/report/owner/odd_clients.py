@@ -101,7 +101,7 @@ class _Survey:
 
 def _in_columns(subject: Subject, shift: Shift, is_clipped: Mask) -> list[_Difference]:
     found: dict[str, _Difference] = {}
-    for input in shift.large(slice(subject.schema.width), len(subject.clients)):
+    for input in shift.large(slice(subject.table_width), len(subject.clients)):
         name, run = next((n, r) for n, r in subject.inputs_by_column.items() if input < r.stop)
         if name not in found:
             text = _describe(subject, name, shift, input - run.start, is_clipped[run.start])
@@ -130,7 +130,7 @@ def _describe(subject: Subject, name: str, shift: Shift, place: int, is_clipped:
 
 
 def _in_features(subject: Subject, shift: Shift) -> list[_Difference]:
-    size = shift.on_average(slice(subject.schema.width, None))
+    size = shift.on_average(slice(subject.table_width, None))
     if size is None or not subject.has_distances:
         return []
     kind = "texts" if subject.schema.text_column else "samples"

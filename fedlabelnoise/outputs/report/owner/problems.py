@@ -97,6 +97,11 @@ def _outliers(subject: Subject) -> Part:
     if found.examined < len(subject.points):
         among = f", of a random {found.examined:,} that were examined"
     answer, text = "", f"No sample lies far from all others{among}. These are the most unusual."
+    if subject.schema.images or subject.schema.text_column:
+        text = (
+            f"These are the most unusual samples{among}. All images and texts lie far apart, so "
+            "only you can tell whether they are out of place."
+        )
     if found.count:
         at_least = "At least " * (found.count == CANDIDATES)
         lie = counted(found.count, "sample lies", "samples lie")

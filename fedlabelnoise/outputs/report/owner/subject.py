@@ -105,9 +105,14 @@ class Subject:
         return runs
 
     @cached_property
+    def table_width(self) -> int:
+        """How many of the inputs come from a table's columns."""
+        return self.schema.width
+
+    @cached_property
     def column_factor(self) -> float:
         """What a table's inputs were multiplied by, to stand beside the features of a text."""
-        columns = self.schema.width
+        columns = self.table_width
         return (
             factors(columns, self.dataset.task.width - columns)[0] if self.schema.text_column else 1
         )

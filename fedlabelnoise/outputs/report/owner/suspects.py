@@ -30,7 +30,8 @@ def suspects(subject: Subject) -> Section:
     worth = ""
     if subject.scores_are_probabilities and lines.flagged.any() and len(queue) > _A_SITTING:
         expected = lines.score[queue[:_A_SITTING]].sum()
-        worth = f"By their scores, the first {_A_SITTING} hold about {expected:.0f} wrong labels."
+        many = "nearly all" if expected > 0.95 * _A_SITTING else f"about {expected:.0f}"
+        worth = f"By their scores, {many} of the first {_A_SITTING} are wrong."
     blocks: list[Block] = [
         Gallery([_sample(subject, line) for line in queue[:SHOWN].tolist()]),
         Paragraph("Decide on them in your browser, and then write a corrected copy of the data:"),

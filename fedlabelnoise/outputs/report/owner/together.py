@@ -68,8 +68,7 @@ def _clients(subject: Subject, trial: Trial, shares: dict[int, Share]) -> Part:
         f"right, and one that learns from one client alone {accuracy.alone.value:.1%}. {answer}"
     )
     heading = Heading("Together against each client alone")
-    is_thinned = any(len(own.rows.train) < len(shares[c].train) for c, own in compared.items())
-    note = Note(_method(subject, len(compared), is_thinned))
+    note = Note(sentences(_method(subject), _limits(compared, shares)))
     return Part(answer, [heading, Paragraph(text), Table(rows), note])
 
 
@@ -106,17 +105,27 @@ def _side(gain: Estimate) -> str:
     return "better" if low > 0 else "worse" if high < 0 else ""
 
 
-def _method(subject: Subject, compared: int, is_thinned: bool) -> str:
+def _method(subject: Subject) -> str:
     held_out = "A quarter of the samples is held out, and their given labels count as right."
     return sentences(
         f"For a fair comparison neither side is this run's model: each is {_YARDSTICK}, trained on "
         "the given labels.",
         "" if subject.dataset.test else held_out,
         "Brackets hold 95% intervals, which allow for the choice of test samples only.",
+    )
+
+
+def _limits(compared: dict[int, Comparison], shares: dict[int, Share]) -> str:
+    """Say what was left out to save time."""
+    used = [(own.rows, shares[client]) for client, own in compared.items()]
+    fewer_trained = any(len(rows.train) < len(held.train) for rows, held in used)
+    fewer_tested = any(len(rows.test) < len(held.test) for rows, held in used)
+    return sentences(
         "Both sides train on the same random part of the samples, which favours working together."
-        * is_thinned,
-        f'"All" covers a random {CLIENTS} clients.' * (compared == CLIENTS < len(subject.clients)),
-        f"The {ROWS} largest of them are listed." * (compared > ROWS),
+        * fewer_trained,
+        "A random part of the test samples was used." * fewer_tested,
+        f'"All" covers a random {CLIENTS} clients.' * (len(compared) == CLIENTS < len(shares)),
+        f"The {ROWS} largest of them are listed." * (len(compared) > ROWS),
     )
 
 

@@ -75,7 +75,11 @@ def _standing_out(counts: dict[str, tuple[int, int]]) -> str:
         > wilson(all_flagged - flagged, all_samples - samples)[1]
     ]
     if not above:
-        return f"None of the {len(counts):,} clients has clearly more flags than the others."
+        (worst, *_) = _worst(list(counts), lambda name: counts[name][1])
+        return (
+            f"Of the {len(counts):,} clients {shown(worst)} looks worst, but none has clearly more "
+            "flags than the rest."
+        )
     have = "has" if len(above) == 1 else "have"
     return (
         f"Of the {len(counts):,} clients, {listed(above)} {have} clearly more flags than the rest."
