@@ -9,7 +9,7 @@ from typing import Any
 from fedlabelnoise.data.cache import file_digest
 from fedlabelnoise.errors import InputError, describe
 
-_WAY_OUT = "Or set model=hashing, which needs nothing but finds fewer errors."
+_WAY_OUT = "Or set model=hashing, which needs no download."
 
 
 def load(name: str, weights_dir: str, device: str = "cpu") -> Any:
