@@ -42,7 +42,7 @@ def test_the_pages_show_the_examples_as_they_are():
 
 def test_the_example_with_arrays_works(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(block("own-data.md", "python"), {})
+    exec(block("python.md", "python"), {})
     assert capsys.readouterr().out == "['0', '0', '0']\n"
 
 
@@ -61,7 +61,7 @@ def test_the_clinics_example_trains_and_its_model_loads_in_plain_pytorch(
     monkeypatch.setattr(
         timm, "create_model", partial(timm.create_model, pretrained_cfg_overlay=staged)
     )
-    exec(block("own-data.md", "python", 1), names := {})
+    exec(block("using-the-model.md", "python", -1), names := {})
     ours = fedlabelnoise.predict("first", image)
     assert names["classes"][names["probs"].argmax()] == ours.labels[0]
     assert names["probs"].max().item() == pytest.approx(ours.confidences[0], abs=1e-4)
