@@ -4,7 +4,8 @@ One exchange is a whole step. Clients send their gradient at several points alon
 the server finds the lowest point on that line and already has the gradient there. It works along
 the principal axes, where ridge's sums give a good preconditioner.
 
-It starts from the calibrated ridge model, and is penalised for leaving it. The penalty is ridge's over K, which is the curvature of the loss where nothing is known.
+It starts from the calibrated ridge model, and is penalised for leaving it. The penalty is
+ridge's over K, which is the curvature of the loss where nothing is known.
 """
 
 from dataclasses import dataclass
