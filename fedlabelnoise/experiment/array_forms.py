@@ -37,7 +37,9 @@ def read(path: Path, config: RunConfig, schema: Schema | None) -> Listing:
     found = listing.read(path, config, schema, training=True)
     if schema or not isinstance(raw := found.inputs, RawArray):
         return found
-    if not is_function(config.model):
+    if not _trains_own_network(config):
+        if arrays.has_plain_form(raw.x):
+            return replace(found, inputs=arrays.plain_form(raw.x, found.path, found.where))
         return replace(found, inputs=raw.scaled())
     cells = labels.column(found, config.label_column, "label-column")
     classes = max(2, len(labels.propose_classes(found, cells, [])))
@@ -56,6 +58,14 @@ def check_network(network: "Network", dataset: Dataset) -> None:
             if form and form.type == "int64":  # an id may lie beyond an embedding's end
                 tried.append(_extremes(part.x, task.width))
     network.check(task.inputs(np.concatenate(tried)) if tried else None)
+
+
+def _trains_own_network(config: RunConfig) -> bool:
+    if not is_function(config.model):
+        return False
+    from fedlabelnoise.strategies import registry  # it imports torch
+
+    return registry.build(config).architecture is None
 
 
 def _form_for(

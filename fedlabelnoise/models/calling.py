@@ -14,13 +14,16 @@ class Calling:
 
     classes: int
     input_type: torch.dtype = field(default_factory=torch.get_default_dtype)
+    keeps_integers: bool = False
+    """Only the user's own network gets integers as they are."""
     takes_one: bool = True
     """It may not: BatchNorm can have no running statistics, and `squeeze()` drops the batch."""
 
     def __call__(self, module: nn.Module, inputs: Tensor) -> Tensor:
         if len(inputs) == 1 and not self.takes_one:
             return self(module, torch.cat([inputs, inputs]))[:1]
-        if inputs.is_floating_point() and self.input_type.is_floating_point:
+        may_cast = inputs.is_floating_point() or not self.keeps_integers
+        if may_cast and self.input_type.is_floating_point:
             inputs = inputs.to(self.input_type)
         return logits_in(module(inputs), len(inputs), self.classes)
 

@@ -29,7 +29,7 @@ def find_calling(module: nn.Module, shape: Shape, classes: int) -> Calling:
     own = (p.dtype for p in module.parameters() if p.is_floating_point())
     errors = list[Exception]()
     for input_type in dict.fromkeys([torch.get_default_dtype(), *own, torch.int64]):
-        calling = Calling(classes, input_type)
+        calling = Calling(classes, input_type, keeps_integers=True)
         try:
             calling(module.eval(), made_up(2, shape, calling))
         except Exception as error:  # a network may fail on a wrong type in any way

@@ -1,7 +1,7 @@
 """Bring the values of NumPy, torch, SciPy, pandas and Arrow to the types that files hold."""
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -133,11 +133,17 @@ def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
                 np.save(file, array, allow_pickle=False)
 
 
-def write_parquet(path: Path, columns: Mapping[str, Any]) -> None:
+def write_parquet(path: Path, columns: Mapping[str, Any], naming: Iterable[str]) -> None:
+    """In the `naming` columns, such as the labels, a float is a name, spelled as Python does."""
     import pyarrow as pa
     from pyarrow import parquet
 
-    parquet.write_table(pa.table({name: _arrow(c) for name, c in columns.items()}), path)
+    table = {name: _arrow(column) for name, column in columns.items()}
+    for name in naming:
+        if pa.types.is_floating(table[name].type):
+            floats = table[name].to_numpy(zero_copy_only=False)
+            table[name] = pa.array(floats.astype(str), mask=np.isnan(floats))
+    parquet.write_table(pa.table(table), path)
 
 
 def _arrow(column: Any) -> Any:

@@ -205,7 +205,8 @@ class _Writer:
         return Saved(path)
 
     def _write_table(self, columns: Columns) -> Saved:
-        values.write_parquet(path := self._stem.with_suffix(".parquet"), columns)
+        names = [name for name in columns if fold_heading(name) in self._roles]
+        values.write_parquet(path := self._stem.with_suffix(".parquet"), columns, names)
         return Saved(path)
 
 

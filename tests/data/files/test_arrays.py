@@ -93,6 +93,13 @@ def test_a_network_that_takes_either_form_gets_what_the_built_in_ones_get(run, x
     assert own["labels/0.csv"] == built_in["labels/0.csv"]
 
 
+def test_a_built_in_network_gets_floats_whatever_the_model_or_the_schema_says(run, tmp_path):
+    assert form(run(train=(IDS, Y), model=bag(), method="jackknife")) is None
+    schema = tmp_path / "schema.yaml"
+    schema.write_text("format: 2\nclasses: [0, 1]\narrays: {shape: [7], type: int64}\n")
+    assert run(train=(IDS, Y), schema=schema, **LEARN).summary["client_failures"] == 0
+
+
 def test_volumes_are_scaled_for_a_built_in_network(run):
     volumes = 1_000 + 100 * WAVES.reshape(60, 1, 2, 3, 3)
     result = run(train=(volumes, Y), test=(volumes, Y), **LEARN)
