@@ -37,8 +37,9 @@ def load(key: str, value: str) -> Callable[..., Any]:
         names = _run_once(file).names if file else vars(importlib.import_module(place))
     except Exception as error:
         raise InputError(f"Cannot load {key}={value}: {describe(error)}") from error
-    if not callable(found := names.get(function)):
+    if not callable(names.get(function)):
         raise InputError(f"Cannot load {key}={value}: {place} has no function {function!r}.")
+    found: Callable[..., Any] = names[function]
     return found
 
 
@@ -52,7 +53,7 @@ def neighbours(key: str, value: str) -> list[Path]:
 
 @dataclass(frozen=True)
 class _Loaded:
-    names: dict[str, object]
+    names: dict[str, Any]
     sources: dict[Path, bytes]
     """The content of the file, and of the neighbours that it imported."""
 

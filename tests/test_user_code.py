@@ -1,6 +1,7 @@
 """Code that a key names by its file, and code that a program passes as an object."""
 
 import os
+import subprocess
 import sys
 import threading
 
@@ -8,7 +9,7 @@ import pytest
 from torch import nn
 
 import fedlabelnoise
-from fedlabelnoise import InputError, user_code
+from fedlabelnoise import InputError, lent_code, user_code
 from tests.support import products
 
 
@@ -69,6 +70,21 @@ def test_a_function_that_cannot_travel_runs_inline_only(run, tmp_path):
     with pytest.raises(InputError, match="cannot be passed to Flower's processes"):
         run(model=build, engine="flower", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.long
+def test_a_child_process_finds_a_lent_function_only_while_the_call_lasts():
+    def child(name):
+        code = f"from fedlabelnoise import user_code; print(user_code.load('model', {name!r})())"
+        return subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, check=False
+        )
+
+    width = 7
+    with lent_code.lend(lambda: width) as name:
+        with lent_code.for_child_processes("model", name):
+            assert child(name).stdout == "7\n"
+        assert "Pass it again" in child(name).stderr
 
 
 @pytest.mark.long

@@ -26,7 +26,8 @@ def is_in(file: ImageFile.ImageFile) -> bool:
 
 def read(path: Path, formats: list[str]) -> Array:
     """Give the upright (H, W, 3) colours."""
-    return _one_byte(path, formats, False).astype(np.uint16) << 8 | _one_byte(path, formats, True)
+    high, low = (_one_byte(path, formats, low) for low in (False, True))
+    return np.asarray(256 * high.astype(np.uint16) + low)
 
 
 def _one_byte(path: Path, formats: list[str], low: bool) -> Array:

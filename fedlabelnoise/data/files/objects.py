@@ -99,7 +99,7 @@ class _Writer:
             name = next((name for name in _LABEL_NAMES if name in parts), None)
             if name:
                 parts[label] = parts[name] if name in self._roles else parts.pop(name)
-        x = parts.get("x")
+        x: Any = parts.get("x")
         if values.is_frame(x):
             inputs = self._of_frame(x)
         elif values.is_text(x):

@@ -41,7 +41,8 @@ _TINY = 1e-12
 
 
 def _losses(probs: Floats, evidence: Evidence) -> Floats:
-    return -np.log(probs[np.arange(len(probs)), evidence.given].clip(min=_TINY))
+    of_given: Floats = probs[np.arange(len(probs)), evidence.given]
+    return np.asarray(-np.log(of_given.clip(min=_TINY)))
 
 
 def is_noisy(losses: Floats, mixture: Array) -> Mask:
