@@ -73,6 +73,7 @@ class Holdings:
         return self.memory["opinions"]
 
     def left_out(self, kind: str, fit: Ridge) -> Floats:
+        """A client that is not in the sums has nothing to leave out."""
         count = len(self.labels.given)
         fitted = np.empty((count, self.labels.classes), np.float32)
         lacks_leverage = self.has_joined and "leverage" not in self.memory

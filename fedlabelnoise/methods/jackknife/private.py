@@ -25,6 +25,7 @@ from fedlabelnoise.methods.jackknife.planner import FIRST_PENALTY, JackknifePlan
 from fedlabelnoise.methods.jackknife.scoring import verdict_of
 
 CONSTANT = 0.5
+"""c: the intercept's feature."""
 CALIBRATION_STEPS = 4
 
 
@@ -44,10 +45,8 @@ class Mechanism:
         """Send the noisy sums, in the units of the exact ones."""
         holdings, width = _Clipped(client), messages.width_of("linear", client.task)
         holdings.join()
-        targets, units = (
-            holdings.targets(),
-            np.append(np.full(width, client.task.width**0.5), 1 / CONSTANT),
-        )
+        targets = holdings.targets()
+        units = np.append(np.full(width, client.task.width**0.5), 1 / CONSTANT)
         gram, cross = np.zeros((width + 1, width + 1)), np.zeros((width + 1, client.task.classes))
         for rows, features in holdings.pieces("linear"):
             bounded = np.column_stack([features, np.ones(len(rows))]) / units

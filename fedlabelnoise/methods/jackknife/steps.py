@@ -81,6 +81,8 @@ def descend(client: Client) -> StepResult:
     kind = next(kind for kind in messages.KINDS if f"{kind}-line" in client.arrays)
     start, direction = client.arrays[f"{kind}-line"]
     total = np.zeros(messages.GRADIENTS[0].shape_for(client.task))
+    if "corrected" not in holdings.memory:  # it missed that round
+        return StepResult(arrays={"gradients": total})
     for rows, features in holdings.pieces(kind):
         own = logistic.gradients(features, holdings.memory["corrected"][rows], start, direction)
         total[: len(own) - 1] += own[:-1]

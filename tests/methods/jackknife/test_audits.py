@@ -1,0 +1,33 @@
+"""The method inside the product."""
+
+from pathlib import Path
+
+import pytest
+
+import fedlabelnoise
+from tests.methods.jackknife.federation import blobs, flipped
+from tests.support import products
+
+pytestmark = pytest.mark.long
+QUIET = {"progress": False, "report": False}
+
+
+def test_a_run_that_is_stopped_and_extended_equals_an_unbroken_one(tmp_path):
+    x, true = blobs(120)
+    data, keys = (x, flipped(true, 0.2)), QUIET | {"clients": 2, "threads": 1}
+    whole = fedlabelnoise.audit(data, out=tmp_path / "whole", **keys)
+    part = fedlabelnoise.audit(data, out=tmp_path / "part", rounds=4, **keys)
+
+    resumed = fedlabelnoise.resume(part.folder, rounds=20, progress=False)
+
+    assert products(resumed.folder) == products(whole.folder)
+
+
+def test_the_heart_study_gets_few_flags_and_a_calibrated_model(real_data, tmp_path):
+    data = Path(real_data("FEDLABELNOISE_REAL_NOISE"), "heart-4-hospitals")
+
+    summary = fedlabelnoise.audit(data, out=tmp_path / "run", **QUIET).summary
+
+    assert summary["flagged"] <= 0.05
+    assert summary["calibration_error"] <= 0.06
+    assert summary["accuracy"] >= 0.8
