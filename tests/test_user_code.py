@@ -51,6 +51,7 @@ def closure(width):
     return build
 
 
+@pytest.mark.long
 def test_a_run_stores_no_code_so_the_function_is_passed_again(run):
     whole, part = run(model=closure(5)), run(model=closure(5), rounds=2)
     with pytest.raises(InputError, match="Pass it again from Python, as model=build"):

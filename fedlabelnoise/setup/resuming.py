@@ -35,7 +35,7 @@ def check(
             "so this run cannot be extended. Start a longer one."
         )
     for what, digest in saved["digests"].items():
-        if digests.get(what) != digest:
+        if digest and digests.get(what) != digest:  # a run without a test set may gain one
             raise InputError(f"The {what} has changed since {folder.path} was started.")
     written = folder.rounds.stat().st_size if folder.rounds.exists() else 0
     if written < saved["record"]["written"]:

@@ -58,6 +58,7 @@ def test_the_noise_has_its_deviation_and_never_repeats():
 
 
 @pytest.mark.parametrize("trainer", ["one-by-one", "batched"])
+@pytest.mark.long
 def test_batch_norm_trains_with_the_statistics_that_it_is_judged_with(run, trainer):
     def build(shape, classes):  # by batch statistics it would never learn of the offset
         first = nn.Linear(64, 32)

@@ -90,6 +90,7 @@ def test_an_ordinary_network_learns_without_losing_a_round(run, kind):
     [{"method": "consensus"}, {"method": "fedprox", "server_rule": "median"}, {"dp_noise": 1e-4}],
     ids=str,
 )
+@pytest.mark.long
 def test_buffers_of_any_value_come_through_unchanged(run, keys):
     result = run(train=(X, Y), test=(X, Y), model=OddState, **LEARN | keys)
     found = weights(result.folder)

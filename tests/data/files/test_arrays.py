@@ -54,10 +54,12 @@ def test_token_ids_reach_an_embedding_exactly(run, ids, model):
     assert fedlabelnoise.predict(result.folder, ids[:4], model=model).labels == list("0101")
 
 
+@pytest.mark.long
 def test_ids_are_not_blended_by_mixup(run):
     assert run(train=(IDS, Y), model=bag(), **LEARN | {"method": "fedcorr"}).summary["rounds"] == 4
 
 
+@pytest.mark.long
 def test_one_id_beyond_the_embedding_is_refused(run):
     beyond = IDS.copy()
     beyond[37, 3] = 11
@@ -93,6 +95,7 @@ def test_a_network_that_takes_either_form_gets_what_the_built_in_ones_get(run, x
     assert own["labels/0.csv"] == built_in["labels/0.csv"]
 
 
+@pytest.mark.long
 def test_a_built_in_network_gets_floats_whatever_the_model_or_the_schema_says(run, tmp_path):
     assert form(run(train=(IDS, Y), model=bag(), method="jackknife")) is None
     schema = tmp_path / "schema.yaml"
