@@ -14,7 +14,7 @@ import fedlabelnoise
 METHODS = """
     consensus fedavg fedprox fedcoravg pknn pcores fedknn-pretrain fedknn fedcores fedtwin-knn
     fedtwin-cores gossip-avg pens pens-select dflmv cflmv fedcorr fednoro coteaching gce sce
-    confident-learning
+    confident-learning feddiv jackknife
 """
 SHORT = {
     "engine": "inline",

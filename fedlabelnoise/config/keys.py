@@ -135,7 +135,9 @@ class RunConfig(BaseModel):
         auto="`test` in `data-dir`",
     )
     label_set: str = _key(
-        "", "Which human labels of `cifar10n` or `cifar100n`.", auto="`worst`; `noisy`"
+        "",
+        "Which labels of `cifar10n`, `cifar100n` or `clothing1m`.",
+        auto="`worst`; `noisy`; `noisy`",
     )
     validation: float = _key(
         0.0, "Share of the training samples to score on, in place of the test set.", ge=0, lt=1

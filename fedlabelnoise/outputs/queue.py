@@ -34,7 +34,8 @@ def write_queue(folder: RunFolder, clients: Iterable[str]) -> None:
     scores = cells[:, header.index("score")].astype(np.float64)
     unflagged = cells[:, header.index("flagged")] == "0"
     order = np.lexsort((np.concatenate(places), unflagged, -scores))
-    write_csv(folder.queue, chain([header], _in_order(cells, order)))
+    has_reviews = bool((cells[:, header.index("reviewed")] != "").any())
+    write_csv(folder.queue, chain([header], _in_order(cells, order)), durable=has_reviews)
 
 
 def write_clients(folder: RunFolder, per_client: Mapping[str, Mapping[str, Any]]) -> None:
