@@ -63,7 +63,9 @@ class Bundle:
 
     @classmethod
     def of_server(cls, path: Path) -> "Bundle":
-        return cls.open(path / "server" if (path / "server").is_dir() else path, "server")
+        """Open the server's folder, which may be named by its federation's."""
+        is_above = not cls(path).connection.exists() and (path / "server").is_dir()
+        return cls.open(path / "server" if is_above else path, "server")
 
     @classmethod
     def create(cls, path: Path, role: str, address: Address, name: str = "") -> "Bundle":

@@ -51,7 +51,7 @@ class JoinRequest(BaseModel, frozen=True):
         return self.model_dump_json(indent=2).encode() + b"\n"
 
     def fingerprint(self) -> str:
-        """It covers the authority too, so one call also shows that the invitation was genuine."""
+        """It covers the authority too, so one call shows that neither side's key was swapped."""
         digest = hashlib.sha256(json.dumps([self.site, self.public_key, self.authority]).encode())
         digits = f"{int.from_bytes(digest.digest()) % 10**DIGITS:0{DIGITS}d}"
         return " ".join(digits[start : start + 4] for start in range(0, DIGITS, 4))

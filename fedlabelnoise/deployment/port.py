@@ -20,15 +20,13 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fedlabelnoise.deployment.bundle import Address, Bundle
-from fedlabelnoise.engines.flower.internals import RefusedError, superlink
+from fedlabelnoise.engines.flower.internals import MAX_REQUEST_BYTES, RefusedError, superlink
 from fedlabelnoise.engines.flower.internals.superlink import BadRequestError, Caller, SuperLink
 from fedlabelnoise.errors import InputError
 
 MAX_STRANGERS = 256
 """One more ends the oldest, so that idle connections cannot lock the sites out."""
 STRANGER_SECONDS = 20
-MAX_REQUEST_BYTES = 40 * 2**20
-"""Flower cuts arrays into pieces of 5 MiB."""
 MAX_BYTES_A_SITE = 64 * 2**20
 MAX_REQUESTS_A_SITE = 24
 """These two count the requests that are under way."""

@@ -98,7 +98,10 @@ def _invite_stand_ins(
 def _start(stack: ExitStack, bundle: Bundle, options: list[str], log: Path | None) -> psutil.Popen:
     output = stack.enter_context(log.open("ab")) if log else None
     command = ["sh", str(bundle.script), *options]
-    environment = os.environ | {"PATH": path_with_scripts(os.environ)}
+    # Each process takes all cores for its own, so its idle threads must sleep and not spin.
+    environment = (
+        {"OMP_WAIT_POLICY": "passive"} | os.environ | {"PATH": path_with_scripts(os.environ)}
+    )
     process = psutil.Popen(command, env=environment, stdout=output, stderr=output)
     stack.callback(processes.end, [process], grace=GRACE_SECONDS)
     return process

@@ -13,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from fedlabelnoise.deployment.bundle import Address
-from fedlabelnoise.deployment.status import Peer, Status
+from fedlabelnoise.deployment.status import Peer, Status, printable
 from fedlabelnoise.engines.flower.internals import Refusal, RefusedError, describe_clock
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,8 @@ class SiteWatch:
 
     def say(self, doing: str, level: int = logging.INFO) -> None:
         """Note what the site does now. While that stays the same, it is seldom said again."""
-        self.status.doing, (said, said_at) = doing, self._said
+        doing, (said, said_at) = printable(doing), self._said
+        self.status.doing = doing
         if doing != said or time.monotonic() - said_at > REMIND_SECONDS:
             self._said = doing, time.monotonic()
             logger.log(level, "%s.", doing)
@@ -63,17 +64,20 @@ class SiteWatch:
     def idle(self) -> None:
         self.status.doing = "Waiting for the server's next message"
 
-    def reached(self) -> None:
+    def heard(self) -> None:
         self._server.last_contact = time.time()
+
+    def reached(self) -> None:
+        self.heard()
         doing, self._interrupted = self._interrupted, None
-        if doing is not None and self._server.state == "interrupted":
+        if doing is not None:
             self._server.state = "connected"
             self.say("The connection is back")
             self.status.doing = doing
 
     def unreachable(self, error: httpx.HTTPError) -> None:
         if self._server.state == "connected":
-            self._server.state, self._interrupted = "interrupted", self.status.doing
+            self._server.state, self._interrupted = "offline", self.status.doing
         cause, is_fault = _cause(error)
         proxy = getproxies().get("https") or getproxies().get("all")
         by = ", by way of the proxy" if proxy and not proxy_bypass(self._address.host) else ""
@@ -89,9 +93,9 @@ class SiteWatch:
         elif error.refusal in _REFUSALS:
             self.say(_REFUSALS[error.refusal])
 
-    def dropped(self, error: Exception) -> None:
-        self._server.state = "offline"
-        self.say(f"Signing on anew, as {error}", logging.ERROR)
+    def dropped(self, cause: str) -> None:
+        self._server.state, self._interrupted = "offline", None
+        self.say(f"Signing on anew, as {cause}", logging.ERROR)
 
     def _wrong_clock(self, seconds_ahead: float) -> None:
         """The figure wavers by a second, which is no news."""

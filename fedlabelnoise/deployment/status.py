@@ -37,7 +37,7 @@ class Peer(BaseModel):
     """The other end of a connection. Times are seconds since 1970, by this machine's clock."""
 
     state: str = "offline"
-    """`connected`, `offline`, `not admitted`, `revoked`, or at a site `interrupted`."""
+    """`connected`, `offline`, `not admitted` or `revoked`."""
     last_contact: float | None = None
     last_error: Error | None = None
 

@@ -14,7 +14,7 @@ from fedlabelnoise.deployment.site_watch import SiteWatch
 from fedlabelnoise.engines.flower import site_messages
 from fedlabelnoise.engines.flower.internals import Refusal, RefusedError
 from fedlabelnoise.engines.flower.internals.supernode import DroppedError, SuperNode
-from fedlabelnoise.errors import InputError
+from fedlabelnoise.errors import InputError, describe
 from fedlabelnoise.hosts.site_settings import SiteSettings
 
 logger = logging.getLogger(__name__)
@@ -64,4 +64,6 @@ def _stay_signed_on(node: SuperNode, watch: SiteWatch, config: Mapping[str, Any]
                 "The coordinator has revoked this site's key. To take part again, join anew."
             ) from None
     except DroppedError as error:
-        watch.dropped(error)
+        watch.dropped(str(error))
+    except Exception as error:  # whatever a server sends must not end the site
+        watch.dropped(f"an exchange has failed with {describe(error)}")

@@ -97,7 +97,7 @@ def test_with_a_link_cut_and_restored(net, pooled):
     net.wait(net.rounds, "server")
     net.set_link("hungary", "down")
     net.wait(lambda: "hungary is offline" in net.said("server"), "server")
-    net.wait(lambda: net.status("hungary")["peers"]["server"]["state"] == "interrupted", "hungary")
+    net.wait(lambda: net.status("hungary")["peers"]["server"]["state"] == "offline", "hungary")
     net.set_link("hungary", "up")
     assert_like_pooled(net, net.finish(), pooled)
 

@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -89,3 +91,17 @@ def test_the_units_and_the_pages_use_real_commands_and_options():
     assert {name for name, *_ in words} == deploy.commands.keys()
     for name, *arguments in words:
         deploy.commands[name].make_context(name, arguments)
+
+
+@pytest.mark.long
+def test_a_tables_site_imports_no_library_that_it_does_not_need(init):
+    init()
+    unwanted = {"ray", "torchvision", "sklearn", "pandas", "matplotlib", "fastapi", "uvicorn"}
+    program = (
+        "import sys, fedlabelnoise.deployment.supernode, fedlabelnoise.cli as cli\n"
+        "cli.main(['deploy', 'check', 'fed/sites/north'], standalone_mode=False)\n"
+        "print(*sys.modules)"
+    )
+    said = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    assert "60 samples are ready" in said
+    assert unwanted & {*said.split()} == set()

@@ -4,13 +4,11 @@ import socket
 import threading
 import time
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from flwr.app import Array, ArrayRecord, Message, RecordDict
-from flwr.supernode import node_auth_http_interceptor
 
 from fedlabelnoise.deployment import credentials
 from fedlabelnoise.deployment.bundle import Address
@@ -110,6 +108,18 @@ def test_a_site_is_admitted_and_another_revoked_while_the_server_runs(hub):
     assert states == {"north": "connected", "south": "revoked", "stranger": "connected"}
 
 
+def test_a_site_that_is_revoked_in_the_middle_of_a_large_upload_learns_of_it(hub, monkeypatch):
+    monkeypatch.setattr(supernode, "HEARTBEAT_SECONDS", 0.1)
+    _, thin = relayed(hub, upload_rate=20_000_000)
+    status = hub.serve("north", lambda *_: numbers(10_000_000), thin)
+    (node,) = until(hub.link.get_node_ids)
+    hub.link.push_messages([Message(words("hello"), node, "train")])
+    until(hub.link.state.num_message_res)
+    hub.roster.revoke("north")
+    until(lambda: status.peers["server"].state == "revoked")
+    until(lambda: len(hub.link.state.object_store) == 0)
+
+
 def test_sites_come_back_to_a_server_with_a_renewed_certificate(hub):
     hub.serve("north")
     until(hub.online)
@@ -136,9 +146,7 @@ def test_a_key_serves_one_process_at_a_time(hub, monkeypatch):
 @pytest.mark.parametrize(("minutes", "words"), [(10, "s ahead of"), (-10, "s behind")])
 def test_both_ends_name_a_wrong_clock_and_go_on_once_it_is_set(hub, monkeypatch, minutes, words):
     with monkeypatch.context() as wrong:
-        shift = timedelta(minutes=minutes)
         clock = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + 60 * minutes})
-        wrong.setattr(node_auth_http_interceptor, "now", lambda: datetime.now(UTC) + shift)
         wrong.setattr(supernode, "time", clock)
         status = hub.serve("north")
         until(lambda: "this machine's clock" in status.doing)

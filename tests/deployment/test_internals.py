@@ -40,7 +40,7 @@ FIRST_PARAMETERS = {
     f"{_HANDLERS}:get_fab": "request state",
     "flwr.supercore.primitives.asymmetric:verify_signature": "public_key message signature",
     "flwr.supernode.fleet_http_client:FleetHttpClient": "base_url interceptors verify",
-    "flwr.supernode.node_auth_http_interceptor:NodeAuthHttpInterceptor": "private_key public_key",
+    "flwr.supercore.primitives.asymmetric:sign_message": "private_key message",
 }
 ADVICE = "Flower has changed what fedlabelnoise/engines/flower/internals relies on"
 

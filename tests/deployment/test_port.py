@@ -85,6 +85,8 @@ def test_idle_strangers_are_few_and_brief_and_lock_no_site_out(hub, monkeypatch)
         until(lambda: status.peers["server"].state == "connected")
         monkeypatch.setattr(port, "STRANGER_SECONDS", 0)
         assert [each.recv(1) for each in idle[12:]] == [b""] * 8
+        answers, _ = hub.ask(words("and kept"), sites=["north"])
+        assert answers == {"north": words("and kept")}
 
 
 def test_a_port_that_is_taken_is_named(hub):

@@ -19,6 +19,9 @@ MAX_SECONDS_AHEAD = SYSTEM_TIME_TOLERANCE
 MAX_SECONDS_BEHIND = SYSTEM_TIME_TOLERANCE + TIMESTAMP_TOLERANCE
 """A site signs the time of each request, so its clock may differ from the server's by this."""
 
+MAX_REQUEST_BYTES = 40 * 2**20
+"""Flower cuts arrays into pieces of 5 MiB, and other records not at all."""
+
 REFUSAL_HEADER = "fedlabelnoise-refusal"
 
 

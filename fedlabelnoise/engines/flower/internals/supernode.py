@@ -3,9 +3,11 @@
 import ssl
 import threading
 import time
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Protocol
 
@@ -13,7 +15,7 @@ import httpx
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from flwr.app import Error, Message, MessageType, RecordDict
 from flwr.app.message import remove_content_from_message
-from flwr.common.constant import ErrorCode
+from flwr.common.constant import TIMESTAMP_HEADER, ErrorCode
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.fleet_pb2 import (
     ActivateNodeRequest,
@@ -29,6 +31,7 @@ from flwr.proto.message_pb2 import (
     PushObjectRequest,
 )
 from flwr.proto.node_pb2 import Node
+from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIGNATURE_HEADER
 from flwr.supercore.inflatable.inflatable_object import (
     InflatableObject,
     get_all_nested_objects,
@@ -37,11 +40,17 @@ from flwr.supercore.inflatable.inflatable_object import (
     no_object_id_recompute,
 )
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes, sign_message
+from flwr.supercore.protobuf.client import ProtobufCall, ProtobufRequestContext
 from flwr.supernode.fleet_http_client import FleetHttpClient
-from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from fedlabelnoise.engines.flower.internals import REFUSAL_HEADER, Refusal, RefusedError, is_in_time
+from fedlabelnoise.engines.flower.internals import (
+    MAX_REQUEST_BYTES,
+    REFUSAL_HEADER,
+    Refusal,
+    RefusedError,
+    is_in_time,
+)
 
 HEARTBEAT_SECONDS = 3
 PROMISED_HEARTBEAT_SECONDS = 15
@@ -57,12 +66,17 @@ UPLOAD_TRIES = 3
 
 _BUSY = {502, 503, 504}
 _REFUSED = {401, 412}
+_ANY_FAULT = (httpx.HTTPError, RuntimeError, ValueError)
 
 
 class Listener(Protocol):
     """Is told how the connection is doing, from several threads."""
 
-    def reached(self) -> None: ...
+    def heard(self) -> None:
+        """The server has taken a heartbeat."""
+
+    def reached(self) -> None:
+        """The server has answered a request."""
 
     def unreachable(self, error: httpx.HTTPError) -> None:
         """The request is tried again."""
@@ -70,6 +84,24 @@ class Listener(Protocol):
 
 class DroppedError(Exception):
     """The exchange cannot go on. The site signs on anew, and the server asks again."""
+
+
+class _Signer:
+    """Signs as Flower's `NodeAuthHttpInterceptor` does, which would import a web server."""
+
+    def __init__(self, key: EllipticCurvePrivateKey) -> None:
+        self._key, self.public_key = key, public_key_to_bytes(key.public_key())
+
+    def intercept(self, context: ProtobufRequestContext, call_next: ProtobufCall) -> httpx.Response:
+        stamp, headers = (
+            datetime.fromtimestamp(time.time(), UTC).isoformat(),
+            context.request.headers,
+        )
+        headers[TIMESTAMP_HEADER] = stamp
+        headers[FLEET_HTTP_PUBLIC_KEY_HEADER] = b64encode(self.public_key).decode()
+        signature = sign_message(self._key, stamp.encode())
+        headers[FLEET_HTTP_SIGNATURE_HEADER] = b64encode(signature).decode()
+        return call_next(context)
 
 
 class SuperNode:
@@ -81,13 +113,15 @@ class SuperNode:
     def __init__(
         self, address: str, trust: ssl.SSLContext, key: EllipticCurvePrivateKey, listener: Listener
     ) -> None:
-        signer = NodeAuthHttpInterceptor(key, key.public_key())
+        signer = _Signer(key)
         self._client = FleetHttpClient(f"https://{address}", interceptors=[signer], verify=trust)
         self._client._client.follow_redirects = False  # a site talks to its own server alone
-        self._public_key, self._listener = public_key_to_bytes(key.public_key()), listener
+        self._public_key, self._listener = signer.public_key, listener
         self._pool = ThreadPoolExecutor(AT_ONCE)
         self._large, self._closed = threading.Lock(), threading.Event()
         self._node = Node()
+        self._faults: list[Exception] = []
+        """What the heartbeats have met. A large request can break off before it hears as much."""
 
     def close(self) -> None:
         self._closed.set()
@@ -100,16 +134,14 @@ class SuperNode:
             public_key=self._public_key, heartbeat_interval=PROMISED_HEARTBEAT_SECONDS
         )
         self._node = Node(node_id=self._call(self._client.ActivateNode, hello).node_id)
-        ended = threading.Event()
-        threading.Thread(target=self._beat, args=(self._node, ended), daemon=True).start()
+        ended, beats = threading.Event(), (self._node, self._faults)
+        threading.Thread(target=self._beat, args=(*beats, ended), daemon=True).start()
         try:
             yield
         finally:
             ended.set()
-            goodbye = DeactivateNodeRequest(node_id=self._node.node_id)
-            leaving = threading.Thread(
-                target=self._try, args=(self._client.DeactivateNode, goodbye), daemon=True
-            )
+            self._faults = []
+            leaving = threading.Thread(target=self._sign_off, args=(self._node,), daemon=True)
             leaving.start()
             leaving.join(HEARTBEAT_SECONDS)  # a dead link must not hold up the site's end
 
@@ -187,20 +219,30 @@ class SuperNode:
             object_id=object_id,
             object_content=part.deflate(),
         )
+        if request.ByteSize() > MAX_REQUEST_BYTES:
+            raise DroppedError(f"a part of its reply is over {MAX_REQUEST_BYTES // 2**20} MiB")
         with self._large if request.ByteSize() > LARGE_BYTES else nullcontext():
             return bool(self._call(self._client.PushObject, request).stored)
 
-    def _beat(self, node: Node, ended: threading.Event) -> None:
+    def _beat(self, node: Node, faults: list[Exception], ended: threading.Event) -> None:
         beat = SendNodeHeartbeatRequest(node=node, heartbeat_interval=PROMISED_HEARTBEAT_SECONDS)
-        while not ended.wait(HEARTBEAT_SECONDS):
-            self._try(self._client.SendNodeHeartbeat, beat)
+        while not (ended.wait(HEARTBEAT_SECONDS) or faults):
+            with suppress(*_ANY_FAULT):
+                try:
+                    self._client.SendNodeHeartbeat(beat)
+                    self._listener.heard()
+                except httpx.HTTPStatusError as error:
+                    if error.response.status_code in _REFUSED:
+                        faults.append(_meaning(error.response, beat))
 
-    def _try(self, method: Callable[[Any], Any], request: object) -> None:
-        with suppress(httpx.HTTPError, RuntimeError, ValueError):  # the main thread will meet it
-            method(request)
+    def _sign_off(self, node: Node) -> None:
+        with suppress(*_ANY_FAULT):
+            self._client.DeactivateNode(DeactivateNodeRequest(node_id=node.node_id))
 
     def _call(self, method: Callable[[Any], Any], request: object) -> Any:
         while not self._closed.is_set():
+            for fault in self._faults:
+                raise fault
             try:
                 response = method(request)
             except httpx.HTTPStatusError as error:
