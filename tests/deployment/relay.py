@@ -3,6 +3,7 @@
 As a program: python relay.py PORT TARGET_HOST TARGET_PORT DELAY_SECONDS
 """
 
+import math
 import queue
 import socket
 import sys
@@ -17,6 +18,8 @@ class Relay:
     def __init__(self, target, port=0, delay=0.0, upload_rate=None, is_proxy=False):
         self.target, self.delay, self.upload_rate = target, delay, upload_rate
         self.is_proxy, self.asked_for, self._sockets = is_proxy, [], []
+        self.cut_after = math.inf
+        """The link is cut once, when this many more bytes have been relayed."""
         self._listener = socket.create_server(("127.0.0.1", port))
         self.port = self._listener.getsockname()[1]
         _in_background(self._accept)
@@ -63,6 +66,10 @@ class Relay:
         for due, piece in iter(pieces.get, None):
             time.sleep(max(0, due - time.monotonic()) + (len(piece) / rate if rate else 0))
             sink.sendall(piece)
+            self.cut_after -= len(piece)
+            if self.cut_after < 0:
+                self.cut_after = math.inf
+                self.cut()
         sink.shutdown(socket.SHUT_WR)
 
 

@@ -62,11 +62,11 @@ def test_round_timeout_bounds_a_slow_upload_and_the_others_are_heard(hub):
 
 
 def test_a_reply_survives_a_cut_link_without_being_worked_out_again(hub):
-    (relay, address), calls = relayed(hub, upload_rate=2_000_000), []
+    (relay, address), calls = relayed(hub), []
 
     def answer(round, content):
         calls.append(round)
-        threading.Timer(0.2, relay.cut).start()
+        relay.cut_after = 500_000  # half of the reply
         return numbers(250_000)
 
     hub.serve("north", answer, address)
