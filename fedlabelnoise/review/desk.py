@@ -1,13 +1,14 @@
 """The state of a review: which samples are decided, and how. It is always what the disk holds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from fedlabelnoise.arrays import Ints, Mask
 from fedlabelnoise.data.files.decisions import Action, Journal
 from fedlabelnoise.data.files.reviews import lists_in
-from fedlabelnoise.errors import FedLabelNoiseError
+from fedlabelnoise.errors import FedLabelNoiseError, InputError
 from fedlabelnoise.outputs.finished_run import FinishedRun
 
 OPEN, UNSURE = -1, -2
@@ -28,6 +29,7 @@ class Desk:
         self._journal = Journal.read(run.folder.path)
         self._stamps = self._list_stamps()
         self._listed = run.listed()
+        self._fault: str | None = None
         self._replay()
 
     @property
@@ -46,9 +48,15 @@ class Desk:
     def take_up_lists(self) -> None:
         """Read the lists again if a spreadsheet has saved one."""
         if (stamps := self._list_stamps()) != self._stamps:
-            self._listed = self.run.listed()
-            self._stamps = stamps
-            self._replay()
+            self._stamps, self._fault = stamps, None
+            try:
+                self._listed = self.run.listed()
+            except InputError as error:
+                self._fault = str(error)
+            else:
+                self._replay()
+        if self._fault:
+            raise InputError(self._fault)
 
     def decide(
         self, rows: Sequence[int], states: Sequence[int], seen: Sequence[int], spot_check: bool
@@ -95,9 +103,13 @@ class Desk:
                 self._spot_checked[row] = True
             else:
                 self._turn += 1
-                self._turns[row] = self._turn
+                self._turns[row] = self._turn if label >= 0 else 0
         self.revision += 1
 
     def _list_stamps(self) -> list[tuple[str, int, int]]:
-        found = ((path.name, path.stat()) for path in lists_in(self.run.folder.path))
-        return [(name, stat.st_mtime_ns, stat.st_size) for name, stat in found]
+        stamps = []
+        for path in lists_in(self.run.folder.path):
+            with suppress(FileNotFoundError):  # a spreadsheet is just replacing it
+                stat = path.stat()
+                stamps.append((path.name, stat.st_mtime_ns, stat.st_size))
+        return stamps

@@ -120,6 +120,14 @@ def test_a_decision_that_cannot_be_written_does_not_count(session, folder):
     assert states(session, 0) == [OPEN]
 
 
+def test_a_journal_that_was_deleted_meanwhile_is_not_continued(session, folder):
+    decide(session, {0: "cat"})
+    (folder / "decisions.jsonl").unlink()
+    with pytest.raises(RunError, match="has lost lines"):
+        decide(session, {1: "dog"})
+    assert states(session_of(folder), 0, 1) == [OPEN, OPEN]
+
+
 def test_a_tab_that_is_behind_cannot_overwrite_a_decision(session):
     decide(session, {0: "cat"})
     late = [Choice(row=1, state=DOG, seen=OPEN), Choice(row=0, state=DOG, seen=OPEN)]

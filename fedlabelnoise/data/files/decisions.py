@@ -90,6 +90,8 @@ class Journal:
         line = action.model_dump_json().encode() + b"\n"
         try:
             with self.path.open("ab") as file:
+                if file.tell() < self.size:
+                    raise RunError(f"{self.path} has lost lines since it was read. Start again.")
                 file.truncate(self.size)  # what a killed process or a full disk left unfinished
                 file.write(line)
                 file.flush()

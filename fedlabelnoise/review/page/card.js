@@ -41,7 +41,7 @@ function verdict(run, sample) {
 function subject(run, sample) {
   const content = run.kind === "image"
     ? el("div.frame", image(sample.row, "large"))
-    : el("p.prose", { dir: "auto", tabindex: 0 }, sample.text);
+    : el("p.prose", { dir: "auto" }, sample.text);
   const values = sample.values.map(([name, value]) => el("li", el("small", name), value || "–"));
   return el("section.subject", content, values.length > 0 && el("ul.values", values),
     answers(run, sample));
@@ -86,12 +86,12 @@ function comparison(run, sample, others) {
       others.map((other) => valueCell(other.values[index][1]))));
   const table = el("table", el("thead", el("tr", el("td"), el("th", "This sample"), heads)),
     el("tbody", lines));
-  return el("div.scroller", { tabindex: 0 }, table, answers(run, sample));
+  return el("div.scroller", table, answers(run, sample));
 }
 
 function valueTable(values) {
   const line = ([name, value]) => el("tr", el("th", { scope: "row" }, name), valueCell(value));
-  return el("div.scroller", { tabindex: 0 }, el("table", el("tbody", values.map(line))));
+  return el("div.scroller", el("table", el("tbody", values.map(line))));
 }
 
 function classes(run) {

@@ -50,9 +50,9 @@ function labels(run, sample) {
 
 function table(run, samples, item) {
   const names = samples[0].values.map(([name]) => el("th", { title: name }, name));
-  const head = el("tr", el("th", "Given → suggested"), el("th", "Score"), el("th", "Id"), names);
+  const head = el("tr", el("th", "Given → suggested"), el("th", "Score"), names, el("th", "Id"));
   const lines = samples.map((sample, index) => item("tr", sample, index,
-    el("td", labels(run, sample)), el("td", sample.score.toFixed(2)), el("td", idOf(run, sample)),
-    sample.values.map(([, value]) => valueCell(value))));
+    el("td", labels(run, sample)), el("td", sample.score.toFixed(2)),
+    sample.values.map(([, value]) => valueCell(value)), el("td", idOf(run, sample))));
   return el("div.grid.scroller", el("table", el("thead", head), el("tbody", lines)));
 }

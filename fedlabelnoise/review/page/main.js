@@ -2,6 +2,7 @@
 
 import { byId, counted } from "./dom.js";
 import * as filters from "./filters.js";
+import { gridShape } from "./grid.js";
 import { afterwards } from "./panel.js";
 import { pickClass } from "./picker.js";
 import { Review } from "./review.js";
@@ -10,6 +11,7 @@ import { ask } from "./server.js";
 import { complain, draw, drawStatus, say } from "./view.js";
 
 const POLL_MS = 2000;
+const SCROLL_PIXELS = 120;
 const review = new Review();
 
 async function decide(stateOf) {
@@ -52,8 +54,8 @@ const COMMANDS = {
   undo: async () => say(`Saved · Undid ${counted(await review.undo(), "decision")}`, "good"),
   previous: () => move(-1),
   next: () => move(1),
-  up: () => move(review.showsGrid ? -review.shape.columns : -1),
-  down: () => move(review.showsGrid ? review.shape.columns : 1),
+  up: () => move(-review.shape.columns),
+  down: () => move(review.shape.columns),
   previousPage: () => move(review.first - review.at - review.pageSize),
   nextPage: () => move(review.first - review.at + review.pageSize),
   goTo: (place) => review.moveTo(place),
@@ -104,7 +106,10 @@ let last = Promise.resolve();
 let waiting = 0;
 let failures = 0;
 
-/** After a failure, keys that were pressed ahead are dropped: they were meant for other cards. */
+/**
+ * Without `redraw` the page is drawn anew only if the step answers "changed". After a failure,
+ * keys that were pressed ahead are dropped: they were meant for other cards.
+ */
 function perform(step, { redraw = true } = {}) {
   const failuresThen = failures;
   document.body.ariaBusy = ++waiting > 0;
@@ -144,22 +149,43 @@ function command(name, argument) {
 
 function onKey(event) {
   if (document.querySelector("dialog[open]") || event.altKey || event.isComposing) return;
-  if (event.target.matches("input, select")) {
-    const isDone = event.key === "Escape" || event.key === "Enter";
-    if (isDone) event.preventDefault();
-    if (isDone) event.target.blur();
-    return;
-  }
-  const key = event.key.toLowerCase();
-  const isMovement = /^(arrow|page)/.test(key);
-  if (isMovement && event.target.matches("[tabindex]")) return;  // it scrolls a long sample
+  if (event.target.matches("input, select")) return leaveFilter(event);
+  const key = latinKey(event);
   if ((event.ctrlKey || event.metaKey) && key !== "z") return;
   const label = classKeys(review.run).indexOf(key);
   const name = label >= 0 ? "choose" : (event.shiftKey && KEYS[`shift+${key}`]) || KEYS[key];
   if (!name) return;
   event.preventDefault();
+  if (scroll(name)) return;
   // A key that is held down must not decide on samples that nobody saw.
+  const isMovement = /^(arrow|page)/.test(key);
   if (!event.repeat || (isMovement && waiting === 0)) command(name, label);
+}
+
+/** On a Cyrillic or Greek keyboard, say, a letter goes by its place. */
+function latinKey({ key, code }) {
+  const isOtherLetter = /^\p{L}$/u.test(key) && !/^[a-z]$/i.test(key);
+  return (isOtherLetter ? code.replace("Key", "") : key).toLowerCase();
+}
+
+function leaveFilter(event) {
+  if (event.key !== "Escape" && event.key !== "Enter") return;
+  event.preventDefault();
+  event.target.blur();
+  if (event.key === "Escape" && byId("search").value) {
+    byId("search").value = "";
+    command("filter");
+  }
+}
+
+/** The arrows that lead to no other sample scroll a long one. Say whether this is one of them. */
+function scroll(name) {
+  const isList = review.showsGrid && review.run.kind === "table";
+  const step = isList
+    ? { previous: { left: -SCROLL_PIXELS }, next: { left: SCROLL_PIXELS } }[name]
+    : !review.showsGrid && { up: { top: -SCROLL_PIXELS }, down: { top: SCROLL_PIXELS } }[name];
+  if (step) document.querySelector(".prose, .scroller")?.scrollBy(step);
+  return Boolean(step);
 }
 
 function onClick(event) {
@@ -194,6 +220,12 @@ async function takeUpdate() {
   say("Updated. The queue goes on with the new scores.", "good");
 }
 
+function refit() {
+  const { columns, lines } = gridShape(review.run, byId("stage"));
+  const fits = columns === review.shape.columns && lines === review.shape.lines;
+  return review.showsGrid && !fits ? "changed" : "same";
+}
+
 async function start() {
   review.run = await ask("about");
   review.takeStatus(await ask("status"));
@@ -207,7 +239,7 @@ async function start() {
 
   document.addEventListener("keydown", onKey);
   document.addEventListener("click", onClick);
-  window.addEventListener("resize", () => waiting === 0 && perform(() => {}));
+  new ResizeObserver(() => perform(refit, { redraw: false })).observe(byId("stage"));
   filters.onFilterChange(() => command("filter"));
   setInterval(() => waiting === 0 && perform(poll, { redraw: false }), POLL_MS);
 }
