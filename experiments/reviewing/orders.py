@@ -1,21 +1,23 @@
 """Review a data set in several orders. The true labels stand in for the reviewer."""
 
 import csv
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
-from sklearn.preprocessing import StandardScaler
 
 import fedlabelnoise
 from fedlabelnoise.setup import auditing
 
-SHARES = (0.0, 0.05, 0.1, 0.2, 0.3)
-PENALTIES = {"C": np.logspace(-4, -1, 5)}
+sys.path.append(str(Path(__file__).parents[1] / "real_errors"))
+from contenders import Regression
+
+SHARES = (0.0, 0.05, 0.1, 0.2)
+NOTHING = np.array([], int)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Opinion:
     """Of its model, on the test set."""
 
 
+Step = tuple[float, np.ndarray, Opinion]
+"""A share, the samples reviewed by then, and the opinion then."""
+
+
 class Study:
     """One data set, with the features that `audit` itself uses."""
 
@@ -35,11 +41,17 @@ class Study:
         self.folder, self.keys, self.seed = folder, keys | {"seed": seed}, seed
         settings = auditing.DEFAULTS | {"data-dir": folder} | self.keys
         data = auditing.prepare_audit(settings).federation.dataset
-        self.ids, self.classes = data.train.ids.tolist(), data.task.class_names
-        self.given, self.true, self.test_labels = data.train.y, data.train.true, data.test.y
-        scaler = StandardScaler()
-        self.x = scaler.fit_transform(data.train.x[:])
-        self.test_x = scaler.transform(data.test.x[:])
+        self.ids, self.class_names = data.train.ids.tolist(), data.task.class_names
+        self.given, self.true, self.test_y = data.train.y, data.train.true, data.test.y
+        self.x, self.test_x = data.train.x[:], data.test.x[:]
+
+    @cached_property
+    def first_audit(self) -> Opinion:
+        return self.audit(NOTHING)
+
+    @cached_property
+    def first_cleanlab(self) -> dict[str, Opinion]:
+        return self.cleanlab(NOTHING)
 
     def audit(self, reviewed: np.ndarray) -> Opinion:
         with tempfile.TemporaryDirectory() as scratch:
@@ -62,62 +74,61 @@ class Study:
 
         labels = self.given.copy()
         labels[reviewed] = self.true[reviewed]
-        folds = StratifiedKFold(5, shuffle=True, random_state=self.seed)
-        regression = LogisticRegression(max_iter=1000)
-        search = GridSearchCV(regression, PENALTIES, scoring="neg_log_loss", cv=3, refit=False)
-        regression.set_params(**search.fit(self.x, labels).best_params_)
-        probs = cross_val_predict(regression, self.x, labels, cv=folds, method="predict_proba")
-        kept = ~find_label_issues(labels, probs, n_jobs=1)
+        tuned = Regression(self, labels)
+        kept = ~find_label_issues(labels, tuned.held_out, n_jobs=1)
         kept[reviewed] = True
-        accuracy = regression.fit(self.x[kept], labels[kept]).score(self.test_x, self.test_labels)
-        return {
-            method: Opinion(
-                get_label_quality_scores(labels, probs, method=method).argsort(), accuracy
-            )
-            for method in ("self_confidence", "normalized_margin")
-        }
+        accuracy = np.mean(tuned.tested(labels, kept).argmax(axis=1) == self.test_y)
+        opinions = {}
+        for ranking in ("self_confidence", "normalized_margin"):
+            quality = get_label_quality_scores(labels, tuned.held_out, method=ranking)
+            opinions[ranking] = Opinion(quality.argsort(), accuracy)
+        return opinions
 
     def _write_list(self, path: Path, reviewed: np.ndarray) -> Path:
         with path.open("w", encoding="utf-8", newline="") as file:
-            lines = [[self.ids[row], self.classes[self.true[row]]] for row in reviewed]
+            lines = [[self.ids[row], self.class_names[self.true[row]]] for row in reviewed]
             csv.writer(file).writerows([["id", "reviewed"], *lines])
         return path
 
 
-def measure(study: Study) -> Iterator[dict]:
-    """Give a line for each order and share."""
-    nothing = np.array([], int)
-    ours, theirs = study.audit(nothing), study.cleanlab(nothing)
-    shuffled = np.random.default_rng(study.seed).permutation(len(study.ids))
-    first = theirs["self_confidence"]
-    reviews = {
-        "audit": (ours, None),
-        "cleanlab": (first, None),
-        "cleanlab by margin": (theirs["normalized_margin"], None),
-        "audit, updated": (ours, study.audit),
-        "cleanlab, updated": (first, lambda rows: study.cleanlab(rows)["self_confidence"]),
-        "random": (
-            Opinion(shuffled, ours.accuracy),
-            lambda rows: Opinion(shuffled, study.audit(rows).accuracy),
-        ),
-    }
-    for name, (start, update) in reviews.items():
-        for share, reviewed, opinion in _review(start, update):
-            yield {
-                "order": name,
-                "share": share,
-                "reviewed": len(reviewed),
-                "errors": int((study.given != study.true)[reviewed].sum()),
-                "all_errors": int((study.given != study.true).sum()),
-                "accuracy": "" if opinion.accuracy is None else round(opinion.accuracy, 4),
-            }
+def _random(study: Study) -> Iterator[Step]:
+    """The model is the audit's."""
+    order = np.random.default_rng(study.seed).permutation(len(study.ids))
+    first = Opinion(order, study.first_audit.accuracy)
+    return _review(first, lambda rows: Opinion(order, study.audit(rows).accuracy))
+
+
+ORDERS: dict[str, Callable[[Study], Iterator[Step]]] = {
+    "audit": lambda study: _review(study.first_audit),
+    "cleanlab": lambda study: _review(study.first_cleanlab["self_confidence"]),
+    "cleanlab by margin": lambda study: _review(study.first_cleanlab["normalized_margin"]),
+    "audit, updated": lambda study: _review(study.first_audit, study.audit),
+    "cleanlab, updated": lambda study: _review(
+        study.first_cleanlab["self_confidence"],
+        lambda rows: study.cleanlab(rows)["self_confidence"],
+    ),
+    "random": _random,
+}
+
+
+def measure(study: Study, order: str) -> Iterator[dict]:
+    """Give a line for each share."""
+    wrong = study.given != study.true
+    for share, reviewed, opinion in ORDERS[order](study):
+        yield {
+            "share": share,
+            "reviewed": len(reviewed),
+            "errors": int(wrong[reviewed].sum()),
+            "all_errors": int(wrong.sum()),
+            "accuracy": "" if opinion.accuracy is None else round(opinion.accuracy, 4),
+        }
 
 
 def _review(
-    opinion: Opinion, update: Callable[[np.ndarray], Opinion] | None
-) -> Iterator[tuple[float, np.ndarray, Opinion]]:
+    opinion: Opinion, update: Callable[[np.ndarray], Opinion] | None = None
+) -> Iterator[Step]:
     """Go down the order. With `update`, judge and train again at each share."""
-    reviewed = np.array([], int)
+    reviewed = NOTHING
     for share in SHARES:
         if more := round(share * len(opinion.order)) - len(reviewed):
             remaining = opinion.order[~np.isin(opinion.order, reviewed)]

@@ -1,15 +1,17 @@
 """Measure what reviewing pays on real errors, print the tables and draw the figure.
 
-Each folder holds `train.csv`, with `label` and `true_label`, and `test.csv`. A data set and seed
-that the results file has is not measured again, so without folders this only prints.
+Each folder holds `train.csv`, with `label` and `true_label`, and `test.csv`. What the results file
+has is not measured again, so it may be stopped at any time, and without folders it only prints.
 """
 
 import argparse
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
-import figures
+import charts
 import pandas as pd
-from orders import Study, measure
+from orders import ORDERS, Study, measure
 
 HERE = Path(__file__).parent
 SETS = {"LabelMe": {}, "NoisyAG": {"clients": 10}}
@@ -25,24 +27,27 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=HERE / "results.csv")
     parser.add_argument("--figure", type=Path, default=HERE.parents[1] / "docs/reviewing-pays.svg")
     asked, measured = parser.parse_args(), False
-    for seed in asked.seeds:
-        for name, keys in SETS.items():
-            if (folder := vars(asked)[name.lower()]) and not _has(asked.results, name, seed):
-                study = Study(folder, keys | {"cache-dir": asked.cache_dir}, seed)
-                lines = pd.DataFrame({"data": name, "seed": seed} | line for line in measure(study))
-                lines.to_csv(
-                    asked.results, mode="a", header=not asked.results.exists(), index=False
-                )
-                print(f"{name}, seed {seed} is measured.", flush=True)
-                measured = True
+
+    @lru_cache(len(SETS))
+    def study(name: str, seed: int) -> Study:
+        return Study(vars(asked)[name.lower()], SETS[name] | {"cache-dir": asked.cache_dir}, seed)
+
+    named = [name for name in SETS if vars(asked)[name.lower()]]
+    for seed, order, name in product(asked.seeds, ORDERS, named):
+        cell = {"data": name, "seed": seed, "order": order}
+        if not _has(asked.results, cell):
+            lines = pd.DataFrame(cell | line for line in measure(study(name, seed), order))
+            lines.to_csv(asked.results, mode="a", header=not asked.results.exists(), index=False)
+            print(f"Measured {name}, seed {seed}: {order}", flush=True)
+            measured = True
     results = pd.read_csv(asked.results)
     if measured or not asked.figure.exists():
-        figures.draw(results, asked.figure)
-    print(*figures.tables(results), sep="\n\n")
+        charts.draw(results, asked.figure)
+    print(*charts.tables(results), sep="\n\n")
 
 
-def _has(path: Path, name: str, seed: int) -> bool:
-    return path.exists() and not pd.read_csv(path).query("data == @name and seed == @seed").empty
+def _has(path: Path, cell: dict) -> bool:
+    return path.exists() and cell in pd.read_csv(path)[list(cell)].to_dict("records")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+from orders import ORDERS
 
 CURVES = {
     "audit, updated": {"color": "#1749b3", "marker": "o"},
@@ -11,20 +12,12 @@ CURVES = {
     "cleanlab": {"color": "#c26a00", "linestyle": ":"},
     "random": {"color": "#6b7280", "marker": "^"},
 }
-ORDERS = [
-    "audit",
-    "cleanlab",
-    "cleanlab by margin",
-    "audit, updated",
-    "cleanlab, updated",
-    "random",
-]
 
 
 def means(results: pd.DataFrame, figure: str) -> pd.DataFrame:
     """Average over the seeds: a row for each data set and order that has it at every share."""
     table = results.pivot_table(figure, ["data", "order"], "share").dropna()
-    return table.reindex(ORDERS, level="order")
+    return table.reindex(list(ORDERS), level="order")
 
 
 def tables(results: pd.DataFrame) -> list[str]:
