@@ -32,7 +32,9 @@ class LabelList:
         """Write the list, unless that would replace one that the user has worked on."""
         if self.is_edited():
             raise FileExistsError(f"{self.path} has been reviewed, so it is left as it is")
-        write_csv(self.path, [self._header, *self._lines(verdict)])
+        reviewed = self.federation.reviewed[self.federation.rows[self.client]]
+        carries_reviews = bool((reviewed >= 0).any())
+        write_csv(self.path, [self._header, *self._lines(verdict)], durable=carries_reviews)
 
     def is_edited(self) -> bool:
         """Say whether it has a new `reviewed` entry, or is no longer in the form that we wrote."""

@@ -49,7 +49,7 @@ class Queue:
         ):
             if value is not None:
                 wanted &= column == value
-        return self.ranking[wanted[self.ranking]]
+        return np.compress(wanted[self.ranking], self.ranking)
 
     def confused_pairs(self) -> list[tuple[int, int, int]]:
         """List (given, suggested, flagged samples), commonest first."""

@@ -59,7 +59,8 @@ class TextFile:
 
 def splice(content: AnyStr, replacements: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:
     """Put each (start, end, new) in place of `content[start:end]`."""
-    pieces, done = [], 0
+    pieces: list[AnyStr] = []
+    done = 0
     for start, end, new in sorted(replacements):
         pieces += [content[done:start], new]
         done = end
