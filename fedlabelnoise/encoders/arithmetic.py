@@ -28,5 +28,5 @@ class Arithmetic:
 def has_bfloat16(device: str) -> bool:
     """Tell whether the hardware has its instructions. Emulated, it is slower than float32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.cpu._is_avx512_bf16_supported()

@@ -9,6 +9,7 @@ from safetensors import safe_open
 
 import fedlabelnoise
 from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.data.benchmarks import catalog
 from fedlabelnoise.data.types import Backbone
 from fedlabelnoise.encoders import arithmetic
 from fedlabelnoise.encoders.choice import IMAGE_MODEL, backbone_for, best_model
@@ -63,6 +64,17 @@ def test_the_default_backbone_gives_timms_own_features(tmp_path, real_data):
     data, weights = photographs(tmp_path, SIZES[:2]), real_data("FEDLABELNOISE_WEIGHTS")
     expected = by_timm_alone(data, IMAGE_MODEL, weights, 112, img_size=112)
     assert ours(data, IMAGE_MODEL, weights, 112) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("preprocessing", ["plain", "backbone"])
+def test_a_named_data_sets_backbone_predicts_on_that_sets_pixels(run, tmp_path, preprocessing):
+    keys = {"model": RESNET, "weights_dir": stage_timm(tmp_path, RESNET), "image_size": 8}
+    result = run(**keys, preprocessing=preprocessing, method="jackknife", noise="none", rounds=None)
+    test = catalog.load("digits").test
+    predicted = np.array(fedlabelnoise.predict(result.folder, test.x).labels, int)
+    assert np.mean(predicted == test.y) == pytest.approx(result.summary["accuracy"], abs=0.01)
+    assert result.summary["accuracy"] > 0.5
 
 
 @pytest.mark.long

@@ -65,7 +65,7 @@ def test_joined_inputs_have_a_mean_square_of_one_and_neither_part_drowns(columns
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("method", ["fedavg", "jackknife"])
+@pytest.mark.parametrize("method", ["fedavg", pytest.param("jackknife", marks=pytest.mark.slow)])
 def test_a_run_learns_from_the_text_and_a_column_together(run, tmp_path, method):
     def rows(count, seed):
         """The text tells sport from money, and only the number tells the old from the new."""
@@ -141,6 +141,14 @@ def test_without_the_extra_the_message_names_both_ways_out(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(InputError, match=r"pip install sentence-transformers.*model=hashing"):
         prepared(tmp_path, cache_dir=tmp_path / "cache")
+
+
+@pytest.mark.long
+def test_a_list_of_strings_is_audited_and_predicted(tmp_path, weights):
+    texts, labels = ([row[key] for row in news()] for key in ("text", "label"))
+    keys = {"model": "tiny", "weights_dir": weights, "report": False, "progress": False}
+    folder = fedlabelnoise.audit((texts, labels), out=tmp_path / "out", **keys).folder
+    assert np.mean(np.equal(fedlabelnoise.predict(folder, texts).labels, labels)) > 0.8
 
 
 def test_a_model_of_the_wrong_kind_is_refused(tmp_path):

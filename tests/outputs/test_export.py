@@ -130,7 +130,7 @@ def test_a_categorys_pattern_matches_the_cells_that_predict_matches(names, other
     "keys",
     [
         {"model": "small-cnn", "image_size": 12},
-        {"model": RESNET, "image_size": 32},
+        pytest.param({"model": RESNET, "image_size": 32}, marks=pytest.mark.slow),
         {"model": VIT, "image_size": 32},
     ],
     ids=lambda keys: keys["model"],
@@ -153,6 +153,12 @@ def test_a_named_data_sets_model_takes_its_own_pixels(run):
     folder, x = run().folder, load("digits").test.x[:20]
     images = x.transpose(0, 2, 3, 1).astype(np.float32)
     assert_agree(session(folder), {"image": images}, fedlabelnoise.predict(folder, x))
+
+
+def test_a_model_of_signals_takes_them_as_the_run_did(run):
+    x = np.random.default_rng(0).normal(50, 9, (40, 2, 3, 4, 5)).astype(np.float32)
+    folder = run(train=(x, np.arange(40) % 2), clients=2, model="linear").folder
+    assert_agree(session(folder), {"x": x}, fedlabelnoise.predict(folder, x))
 
 
 def test_a_text_model_takes_vectors_and_names_their_encoder(run, tmp_path):

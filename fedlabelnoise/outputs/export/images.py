@@ -63,7 +63,7 @@ def _resized(graph: Graph, pixels: str, sides: str, mode: str, rounds: bool) -> 
     """Pillow resizes the width first, and rounds bytes after each of the two passes."""
     height, width = (graph.apply("Gather", sides, graph.constant([i], np.int64)) for i in (0, 1))
     planes = graph.apply("Shape", pixels, end=_HEIGHT)
-    as_pillow = {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
+    as_pillow: dict[str, Any] = {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
     for kept in (graph.apply("Shape", pixels, start=_HEIGHT, end=_WIDTH), height):
         sizes = graph.apply("Concat", planes, kept, width, axis=0)
         pixels = graph.apply("Resize", pixels, "", "", sizes, mode=mode, **as_pillow)
