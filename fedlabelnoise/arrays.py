@@ -1,6 +1,7 @@
 """Array types shared by all layers, and the check that every received model passes."""
 
 import hashlib
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ State = dict[str, Array]
 
 Snapshot = dict[str, Any]
 """Something's whole state for a checkpoint: nested dicts and lists of numbers, text and arrays."""
+
+_TILE_SIDE = 128
 
 
 def defect(weights: Weights, like: Weights) -> str | None:
@@ -51,3 +54,13 @@ def digest(*arrays: Array) -> str:
 def size_in_bytes(weights: Weights) -> int:
     """Count the bytes of a model's tensors, without any envelope."""
     return sum(array.nbytes for array in weights.values())
+
+
+def transposed(matrix: Array) -> Array:
+    """Give the transpose in C order. Tiles that fit the cache make that several times faster."""
+    result = np.empty(matrix.shape[::-1], matrix.dtype)
+    side = max(_TILE_SIDE, _TILE_SIDE**2 // max(1, min(matrix.shape)))
+    for row, column in product(*(range(0, length, side) for length in matrix.shape)):
+        rows, columns = slice(row, row + side), slice(column, column + side)
+        result[columns, rows] = matrix[rows, columns].T
+    return result

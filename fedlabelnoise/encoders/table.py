@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedlabelnoise.arrays import Floats
+from fedlabelnoise.arrays import Floats, transposed
 from fedlabelnoise.data import limits
 from fedlabelnoise.data.files import suspicions, units
 from fedlabelnoise.data.files.columns import FeatureColumns
@@ -17,20 +17,22 @@ def encode_table(table: FeatureColumns, schema: Schema, notes: list[str]) -> Flo
     """Give (N, D) inputs, in the order of the schema's columns."""
     size = table.samples * schema.width
     limits.check(size, limits.ENCODED_VALUES, "inputs once encoded", table.source)
-    x, start = np.zeros((table.samples, schema.width), np.float32), 0
+    x, start = np.zeros((table.samples, schema.width), np.float32, order="F"), 0
     for name, column, values in table.used(schema.columns):
         out = x[:, start : start + column.width]
         if column.type == "number":
             _check_numbers(table, name, column, values.measured)
             scaled = (values.numbers_for(column) - column.center) / column.scale
-            out[:, 0] = np.nan_to_num(scaled).clip(-CLIP, CLIP)
-            out[:, 1:] = np.isnan(scaled)[:, None]
+            empty = np.isnan(scaled)
+            out[:, 0] = scaled.clip(-CLIP, CLIP)
+            out[empty, 0] = 0
+            out[:, 1:] = empty[:, None]
         elif column.type == "category":
             codes = values.among(column.values)
             out[np.flatnonzero(codes >= 0), codes[codes >= 0]] = 1
         start += column.width
     notes += suspicions.of_cells(table, schema)
-    return x
+    return transposed(x.T)
 
 
 def _check_numbers(table: FeatureColumns, name: str, column: Column, values: Values) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlabelnoise.arrays import TEXT, Array
+from fedlabelnoise.arrays import TEXT, Array, transposed
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data import limits
 from fedlabelnoise.data.files.columns import FeatureColumns
@@ -94,7 +94,7 @@ def plain_form(x: Any, path: Path, where: Callable[[int], str]) -> FeatureColumn
         by_column = x.tocsc()
         cells = (by_column[:, [index]].toarray().ravel() for index in range(x.shape[1]))
     else:
-        cells = x.astype(number, copy=False).T
+        cells = transposed(x.astype(number, copy=False))  # each column is then read at speed
     columns = {
         f"x{index}": Values.of_numbers(values.astype(number, copy=False))
         for index, values in enumerate(cells)

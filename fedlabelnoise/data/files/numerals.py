@@ -109,7 +109,8 @@ class Values:
     def numbers_for(self, column: Column) -> Floats:
         """Give the numbers as the schema means them: NaN also for its `missing` codes."""
         numbers = self.measured.numbers.astype(np.float64)
-        return np.where(is_code(numbers, column.missing), np.nan, numbers)
+        numbers[is_code(numbers, column.missing)] = np.nan
+        return numbers
 
 
 def read_columns(columns: dict[str, Array], separator: str, decimal: str) -> dict[str, Values]:

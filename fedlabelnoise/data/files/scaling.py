@@ -80,4 +80,6 @@ def missing_codes(numbers: Floats) -> tuple[float, ...]:
 
 def is_code(numbers: Floats, codes: Sequence[float]) -> Mask:
     """Compare in single precision, in which an array or an exported model may hold a code."""
+    if not codes:
+        return np.zeros(len(numbers), bool)
     return np.isin(numbers.astype(np.float32), np.array(codes, np.float32))

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from fedlabelnoise.arrays import Floats, Ints
+from fedlabelnoise.arrays import Floats, Ints, Mask
 from fedlabelnoise.data.files import scaling
 from fedlabelnoise.data.files.columns import FEW, FeatureColumns
 from fedlabelnoise.data.files.numerals import Values
@@ -16,6 +16,8 @@ from fedlabelnoise.data.spelling import fold, fold_heading, listed, look_up, sho
 _ID_NAME = re.compile(r"(^|_)(id|no|nr|index|uuid|key)$|^unnamed")
 _ADVICE = "If so, give it the type `ignore` in the schema."
 _MOST_NOTES = 6
+_GLANCE = 5_000
+"""So many cells show where a column lies."""
 
 
 def of_columns(table: FeatureColumns, schema: Schema, labels: Ints) -> list[str]:
@@ -65,25 +67,28 @@ def _of_numbers(table: FeatureColumns, name: str, column: Column, values: Values
         return
     scaled = (values.numbers_for(column) - column.center) / column.scale
     known, clipped = scaled[~np.isnan(scaled)], np.abs(scaled) > scaling.CLIP
-    low, high = scaling.usual_range_of(known)
-    wild = clipped & ((scaled < low) | (scaled > high) | (np.abs(scaled) > 1e4))
     if clipped.mean() > 0.2 or _is_elsewhere(known):
         yield (
             f"In {table.source}, {shown(name)} lies far from the schema's center and scale. "
             "Is it in another unit?"
         )
-    elif len(rows := np.flatnonzero(wild)):
+    elif clipped.any() and len(rows := np.flatnonzero(clipped & _is_wild(scaled, known))):
         yield (
             f"{cells(rows)} lies far from the other values. Such cells ({len(rows):,}) are held "
             f"at {scaling.CLIP:g} deviations from the center. Check them."
         )
 
 
+def _is_wild(scaled: Floats, known: Floats) -> Mask:
+    low, high = scaling.usual_range_of(known)
+    return (scaled < low) | (scaled > high) | (np.abs(scaled) > 1e4)
+
+
 def _is_elsewhere(scaled: Floats) -> bool:
     """Say whether most values lie off the center, or in a sliver of the expected spread."""
     if len(scaled) < scaling.FEWEST:
         return False
-    low, middle, high = np.quantile(scaled, [0.02, 0.5, 0.98])
+    low, middle, high = np.quantile(scaled[:: 1 + len(scaled) // _GLANCE], [0.02, 0.5, 0.98])
     return bool(abs(middle) > 4 or (0 < high - low < 0.1 and abs(middle) > 0.5))
 
 
