@@ -6,6 +6,7 @@ from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from fedlabelnoise import user_code
 from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.config.parsing import parse
@@ -14,6 +15,7 @@ from fedlabelnoise.data.schema_file import read_schema
 from fedlabelnoise.deployment.bundle import Bundle
 from fedlabelnoise.deployment.stand_ins import with_stand_ins
 from fedlabelnoise.engines.machine import using_threads
+from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment import user_data
 from fedlabelnoise.experiment.experiment import check_accountant
 from fedlabelnoise.experiment.federation import Federation, load_dataset
@@ -48,6 +50,7 @@ def check_site(bundle: Bundle, node_config: Mapping[str, Any]) -> Findings:
     with chdir(bundle.path):
         config = site.local_config(with_stand_ins(keys), own)
     check_accountant(config)
+    _check_installed(config.model, bundle)
     refusals = _refusals(config, own, has_schema=bundle.schema.exists())
     if not bundle.schema.exists():
         return _unencoded(config, refusals)
@@ -57,6 +60,14 @@ def check_site(bundle: Bundle, node_config: Mapping[str, Any]) -> Findings:
     reviewed = (federation.reviewed >= 0).sum()
     result = f"{len(federation.given):,} samples are ready, {reviewed:,} of them reviewed."
     return Findings(result, [*federation.dataset.notes, *refusals])
+
+
+def _check_installed(model: str, bundle: Bundle) -> None:
+    try:
+        if user_code.is_function(model):
+            user_code.load("model", model)
+    except InputError as error:
+        raise InputError(f"{str(error).rstrip('.')}.{_advice_on_code(bundle)}") from None
 
 
 def _refusals(config: RunConfig, own: SiteSettings, has_schema: bool) -> list[str]:

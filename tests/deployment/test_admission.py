@@ -167,8 +167,12 @@ def test_a_models_code_runs_only_once_the_site_has_installed_and_allowed_it(depl
     Path("their_net.py").write_text(NETWORK)
     Path("their_layers.py").write_text("WIDTH = 4\n")
     keys = "--set=schema=schema.yaml", "--set=model=their_net.py:build"
+    deploy("init", "--address=hub.example:9092", "--out=all-mine", "--site=north=north", *keys)
+    assert node_config(Bundle(Path("all-mine/sites/north")), {})["allow-code"] == "their_net:build"
+
     invite(deploy, *keys)
-    Path("imported").unlink()
+    for coordinators in ("imported", "their_net.py"):
+        Path(coordinators).unlink()
     join(deploy, "north")
     assert sorted(map(str, Path("at-north").rglob("*.py"))) == [
         "at-north/offered/their_layers.py",
@@ -176,11 +180,13 @@ def test_a_models_code_runs_only_once_the_site_has_installed_and_allowed_it(depl
     ]
     assert "model=their_net:build only if its allow-code" in deploy("check", "at-north")
     assert not list(Path().rglob("imported"))
-    allowed = deploy("check", "at-north", "--set=allow-code=their_net:build")
-    assert "60 samples are ready" in allowed
-
-    deploy("init", "--address=hub.example:9092", "--out=all-mine", "--site=north=north", *keys)
-    assert node_config(Bundle(Path("all-mine/sites/north")), {})["allow-code"] == "their_net:build"
+    allowed = "check", "at-north", "--set=allow-code=their_net:build"
+    assert "If you trust it, move it" in deploy(*allowed, status=2)
+    shutil.copytree("at-north/offered", "at-north", dirs_exist_ok=True)
+    deploy("check", "at-north")
+    assert not list(Path().rglob("imported"))
+    assert "60 samples are ready" in deploy(*allowed)
+    assert Path("imported").exists()
 
 
 def test_a_released_site_is_taken_to_allow_any_code_unless_it_says_otherwise():
