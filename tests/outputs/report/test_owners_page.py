@@ -118,6 +118,15 @@ def test_the_models_figures_are_those_of_its_predictions(study):
     assert page.table("Which columns")[0]["Column"] == "weight"
 
 
+def test_labels_at_chance_level_get_no_suspects(tmp_path):
+    labels = np.random.default_rng(0).choice(CLASSES, 180)
+    rows = [row | {"label": label} for row, label in zip(animals(180), labels, strict=True)]
+    _, page = audit(tmp_path, rows)
+    assert page.text("1.").startswith("The method cannot tell")
+    assert page.text("3.") == "No sample is more suspect than another."
+    assert "chance" in page.text("Warnings")
+
+
 def test_clean_data_gets_no_complaint(tmp_path):
     _, page = audit(tmp_path, with_clients(animals(180)))
     assert page.text("1.").startswith("None of the 180 labels is flagged")

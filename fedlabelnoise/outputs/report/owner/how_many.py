@@ -37,6 +37,8 @@ def how_many(subject: Subject) -> Section:
 
 def _flags(subject: Subject) -> str:
     flagged, samples = int(subject.lines.flagged.sum()), len(subject.lines.row)
+    if not subject.has_ranking:
+        return f"The method cannot tell: it scores all {samples:,} labels alike, and flags none."
     if not flagged:
         return f"None of the {samples:,} labels is flagged, which does not prove them right."
     verb = "looks" if flagged == 1 else "look"

@@ -117,6 +117,11 @@ class Subject:
             factors(columns, self.dataset.task.width - columns)[0] if self.schema.text_column else 1
         )
 
+    @property
+    def has_ranking(self) -> bool:
+        """A method that cannot know, as with labels at chance level, gives all the same score."""
+        return bool(self.lines.flagged.any() or np.ptp(self.lines.score) > 0)
+
     @cached_property
     def scores_are_probabilities(self) -> bool:
         figures = [self.summary] if self.is_site else self.summary["per_client"].values()

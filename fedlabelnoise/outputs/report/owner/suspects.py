@@ -25,6 +25,8 @@ def suspects(subject: Subject) -> Section:
     queue = subject.queue[subject.federation.reviewed[lines.row[subject.queue]] < 0]
     if not len(queue):
         return Section(_QUESTION, "Every sample has been reviewed.")
+    if not subject.has_ranking:
+        return Section(_QUESTION, "No sample is more suspect than another.")
     file = "its list in the folder labels" if subject.is_site else "queue.csv"
     answer = f"The {min(SHOWN, len(queue))} most suspect are shown, and {file} ranks them all."
     worth = ""

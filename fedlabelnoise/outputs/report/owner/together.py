@@ -97,7 +97,11 @@ def _verdict(accuracy: Pair, auc: Pair | None) -> str:
             f"Together the clients do {side} than each alone in AUC, by {abs(auc.gain.value):.3f}; "
             "in accuracy the difference is within chance."
         )
-    return "Together the clients do about as well as each alone: the difference is within chance."
+    low, high = np.clip(accuracy.gain.interval, -1, 1) * 100
+    return (
+        "Together against each client alone, the difference is within chance: between "
+        f"{low:+z.1f} and {high:+z.1f} points of accuracy."
+    )
 
 
 def _side(gain: Estimate) -> str:
