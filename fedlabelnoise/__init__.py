@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from fedlabelnoise.data.types import Answers, Task
     from fedlabelnoise.denoisers.base import Evidence, Verdict
     from fedlabelnoise.denoisers.conformance import check_denoiser
+    from fedlabelnoise.encoders.hashing import hashed
     from fedlabelnoise.engines.flower.clean_count import CleanCountFedAvg
     from fedlabelnoise.errors import FedLabelNoiseError, InputError, RunError
     from fedlabelnoise.evaluation.bounds import (
@@ -85,6 +86,7 @@ __all__ = [
     "denoise",
     "export",
     "generalization_bound",
+    "hashed",
     "predict",
     "resume",
     "run",
@@ -110,6 +112,7 @@ _NAMES_BY_MODULE = {
     "data.types": ["Answers", "Task"],
     "denoisers.base": ["Evidence", "Verdict"],
     "denoisers.conformance": ["check_denoiser"],
+    "encoders.hashing": ["hashed"],
     "engines.flower.clean_count": ["CleanCountFedAvg"],
     "errors": ["FedLabelNoiseError", "InputError", "RunError"],
     "evaluation.bounds": [
