@@ -90,7 +90,8 @@ def _rows(table: tables.Table, finder: SampleFinder) -> Ints:
     ids, checks = _column(table, "id"), table.get("check")
     checks = np.full(len(ids), "", TEXT) if checks is None else checks
     lines = enumerate(zip(ids.tolist(), checks.tolist(), strict=True))
-    return np.array([finder.row(id, fold(check), table.where(i)) for i, (id, check) in lines])
+    where = table.where
+    return np.array([finder.row(id, fold(check), where(i)) for i, (id, check) in lines])
 
 
 def _scores(table: tables.Table) -> Floats:

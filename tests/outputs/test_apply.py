@@ -25,6 +25,8 @@ from fedlabelnoise.outputs.apply.edits import Edit
 from tests.reviewing import WRONG, audit, audit_animals, decide, session_of
 from tests.user_files import CLASSES, animals, image_folder, read_csv, write_csv
 
+pytestmark = pytest.mark.long
+
 FAULTY, RIGHT = animals(30, wrong=2), animals(30)
 
 

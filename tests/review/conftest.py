@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.deployment.conftest import stage as stage
 from tests.reviewing import audit_animals, session_of
 
 

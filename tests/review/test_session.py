@@ -71,6 +71,7 @@ def test_a_row_shows_its_own_cells_but_no_true_label(tmp_path):
     assert dict(sample["values"]) == {name: table[7][name] for name in ("weight", "height", "ward")}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("held_values", [similar.HELD_VALUES, 1])
 def test_similar_samples_are_the_nearest_of_the_same_client(tmp_path, monkeypatch, held_values):
     monkeypatch.setattr(similar, "HELD_VALUES", held_values)

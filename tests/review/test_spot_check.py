@@ -47,6 +47,7 @@ def test_flags_move_to_the_estimate_if_they_lie_outside_its_interval(flagged, co
     assert spot_check.corrected_flags(judged, judged.ranking, found(10, 39)) is None
 
 
+@pytest.mark.long
 def test_the_spot_check_and_the_queue_stay_apart(session, folder):
     drawn = session.spot_check()["rows"]
     decide(session, {row: CLASSES[row % 3] for row in range(WRONG)})
