@@ -22,7 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in SETS:
         parser.add_argument(f"--{name.lower()}", type=Path, metavar="DIR")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--cache-dir", default="")
     parser.add_argument("--results", type=Path, default=HERE / "results.csv")
     parser.add_argument("--figure", type=Path, default=HERE.parents[1] / "docs/reviewing-pays.svg")
