@@ -25,7 +25,8 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import ServerApp
 import time
 
-client, server = ClientApp(), ServerApp()
+client = ClientApp()
+server = ServerApp()
 
 @client.train()
 def train(message, context):
