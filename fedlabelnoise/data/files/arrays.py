@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -89,6 +89,7 @@ def plain_form(x: Any, path: Path, where: Callable[[int], str]) -> FeatureColumn
         return ImageArray.of(x, str(path))
     limits.check(x.shape[1], limits.COLUMNS, "columns", path)
     number = np.promote_types(x.dtype, np.float32)
+    cells: Iterable[Array]
     if is_sparse(x):  # for a model that was trained on a table
         limits.check(math.prod(x.shape), limits.CELLS, "cells", path)
         by_column = x.tocsc()

@@ -64,7 +64,8 @@ def splice(content: AnyStr, replacements: Iterable[tuple[int, int, AnyStr]]) -> 
     for start, end, new in sorted(replacements):
         pieces += [content[done:start], new]
         done = end
-    return content[:0].join([*pieces, content[done:]])
+    pieces.append(content[done:])
+    return content[:0].join(pieces)
 
 
 def rows_needed(edits: Sequence[Edit]) -> set[int]:

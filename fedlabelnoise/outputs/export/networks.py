@@ -52,7 +52,7 @@ def converted(network: nn.Module, example: Tensor, name: str) -> ModelProto:
     count = sum(tensor.numel() for tensor in network.state_dict().values())
     limits.check(count, MOST_WEIGHTS, "weights", "The network to export")
     whole = network.cpu().eval()
-    whole.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    whole.to(memory_format=torch.contiguous_format)
     try:
         with _quietly():
             program = torch.onnx.export(
