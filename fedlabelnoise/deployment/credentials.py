@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -34,6 +34,8 @@ RENEWABLE_DAYS = 397
 ONCE_DAYS = 825
 LOCAL_HOSTS = ("127.0.0.1", "localhost", "server")
 """The certificate also covers these: for a rehearsal, and for Compose."""
+
+_UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
 
 
 class KeyPair(NamedTuple):
@@ -101,16 +103,19 @@ def public_line(key: ec.EllipticCurvePublicKey) -> bytes:
 
 def private_key(content: bytes, source: object) -> ec.EllipticCurvePrivateKey:
     """Read the authority's key."""
-    return _checked(lambda: load_pem_private_key(content, None), ec.EllipticCurvePrivateKey, source)
+    return _private(lambda: load_pem_private_key(content, None), source)
 
 
 def site_key(bundle: Bundle) -> ec.EllipticCurvePrivateKey:
     content = read_file(path := bundle.key("site"))
-    return _checked(lambda: load_ssh_private_key(content, None), ec.EllipticCurvePrivateKey, path)
+    return _private(lambda: load_ssh_private_key(content, None), path)
 
 
 def public_key(line: bytes, source: object) -> ec.EllipticCurvePublicKey:
-    return _checked(lambda: load_ssh_public_key(line), ec.EllipticCurvePublicKey, source)
+    with suppress(*_UNREADABLE):
+        if isinstance(key := load_ssh_public_key(line), ec.EllipticCurvePublicKey):
+            return key
+    raise _no_key(source)
 
 
 def certificate(path: Path) -> x509.Certificate:
@@ -127,11 +132,15 @@ def trusting(authority: Path) -> ssl.SSLContext:
     return ssl.create_default_context(cadata=certificate(authority).public_bytes(Encoding.DER))
 
 
-def _checked(load: Callable[[], object], kind: Any, source: object) -> Any:
-    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        if isinstance(key := load(), kind):
+def _private(load: Callable[[], object], source: object) -> ec.EllipticCurvePrivateKey:
+    with suppress(*_UNREADABLE):
+        if isinstance(key := load(), ec.EllipticCurvePrivateKey):
             return key
-    raise InputError(f"{source} does not hold a key of the kind that fedlabelnoise makes.")
+    raise _no_key(source)
+
+
+def _no_key(source: object) -> InputError:
+    return InputError(f"{source} does not hold a key of the kind that fedlabelnoise makes.")
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:

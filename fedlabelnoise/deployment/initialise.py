@@ -102,8 +102,8 @@ def _shared_files(config: RunConfig, task: Task | None) -> tuple[dict[str, bytes
         moved["p-model"] = f"weights/{Path(source).name}"
         files[moved["p-model"]] = read_file(Path(source))
     elif source:
-        path = pretrained.staged_file(source, "weights").as_posix()
-        files[path] = pretrained.weights_for_staging(source, config.weights_dir)
+        place = pretrained.staged_file(source, "weights").as_posix()
+        files[place] = pretrained.weights_for_staging(source, config.weights_dir)
     return files, moved
 
 

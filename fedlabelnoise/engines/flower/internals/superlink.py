@@ -133,7 +133,7 @@ class SuperLink(InMemoryGrid):
         self._nodes: dict[str, _Node] = {}
         self._lock = threading.RLock()
         self.contacts: dict[str, Contact] = {}
-        self.on_message: Callable[[str], None] = lambda site: None
+        self.on_message: Callable[[str], object] = lambda site: None
         """Called with a site's name when there is a message for it."""
         self._start_run()
 
