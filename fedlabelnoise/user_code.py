@@ -70,7 +70,9 @@ class _LateImports:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        return None if path else PathFinder.find_spec(name, self.folders)
+        # One folder at a time, or an older one's `parts.py` would hide the newest one's `parts/`.
+        found = (PathFinder.find_spec(name, [folder]) for folder in self.folders)
+        return None if path else next(filter(None, found), None)
 
 
 _LOCK, _LOADED, _LATE_IMPORTS = RLock(), dict[Path, _Loaded](), _LateImports()

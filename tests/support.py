@@ -11,6 +11,7 @@ from fedlabelnoise.clients.client import Client
 from fedlabelnoise.data.types import Partition, Task
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.protocol import Instruction
+from fedlabelnoise.strategies.registry import BUILT_IN
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples/plug-in"
@@ -25,6 +26,8 @@ SMALL = {
     "threads": 1,
     "report": False,
 }
+TRAINING = [name for name in BUILT_IN if name not in ("jackknife", "fedknn-pretrain")]
+"""The methods that train by SGD, and need no pretrained network."""
 
 
 def long_enough(method, clients=SMALL["clients"]):

@@ -457,7 +457,7 @@ class RunConfig(BaseModel):
         gt=0,
         le=1e7,
     )
-    report: bool = _key(True, "Write `report.html`, which takes a few seconds.", Is.RESUMABLE)
+    report: bool = _key(True, "Write `report.html`.", Is.RESUMABLE)
     tensorboard: bool = _key(
         False, "Also log each round to `tensorboard/` in the run folder.", Is.RESUMABLE
     )

@@ -4,8 +4,7 @@ import pytest
 
 from fedlabelnoise.engines.flower.launch import launcher
 from fedlabelnoise.outputs import folder
-from fedlabelnoise.strategies import registry
-from tests.support import SMALL, assignments
+from tests.support import SMALL, TRAINING, assignments
 
 
 def test_run_shows_accuracy_and_where_the_lists_are(cli, tmp_path):
@@ -75,9 +74,7 @@ def test_bad_input_gets_one_message_and_status_2_before_flower(
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    "keys", [{"rounds": 1}, *({"method": m} for m in registry.BUILT_IN if "pretrain" not in m)]
-)
+@pytest.mark.parametrize("keys", [{"rounds": 1}, *({"method": method} for method in TRAINING)])
 def test_a_diverging_run_exits_with_status_1(cli, tmp_path, keys):
     small = {"engine": "inline", "clients": 2, "train-samples": 400, "threads": 1, "hosts": 1}
     result = cli("run", *assignments(small | {"lr": 1000, "report": False} | keys), "--out", "run")

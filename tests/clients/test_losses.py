@@ -23,6 +23,7 @@ def apply(loss, client, batch=BATCH, **verdict):
 def test_proximal_adds_half_mu_times_the_squared_drift():
     client = toy_client()
     moved = {"5.bias": torch.tensor(client.weights["5.bias"]) + torch.tensor([3.0, 4, 0])}
+    moved["5.bias"].requires_grad_()
     value = apply(feddual.Proximal(0.2), client, BATCH._replace(parameters=moved)).value
     assert value.item() == pytest.approx(1.5 * BIT + 0.1 * 25)
 

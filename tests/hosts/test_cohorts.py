@@ -16,8 +16,7 @@ from fedlabelnoise.data.types import Selection
 from fedlabelnoise.hosts import cohorts
 from fedlabelnoise.models.inputs import resident, standardised
 from fedlabelnoise.protocol import Instruction
-from fedlabelnoise.strategies import registry
-from tests.support import distance, label_rows, lines, long_enough, products, weights
+from tests.support import TRAINING, distance, label_rows, lines, long_enough, products, weights
 
 PLAIN = {"trainer": "one-by-one", "cohort_size": 1}
 
@@ -37,7 +36,7 @@ def test_every_client_is_in_one_cohort_and_every_cohort_on_one_host(sizes, most,
 @pytest.mark.parametrize(
     "keys",
     [
-        *({"method": method} for method in registry.BUILT_IN if method != "fedknn-pretrain"),
+        *({"method": method} for method in TRAINING),
         {"server_rule": "fedadam"},
         {"server_rule": "median"},
     ],

@@ -137,14 +137,15 @@ def test_settings_that_cannot_be_deployed_are_refused(stage, keys, cause):
         stage.run(**keys)
 
 
-def test_a_device_needs_no_ray_and_its_supervisor_no_torch(stage):
+def test_a_site_needs_no_ray_and_the_command_starts_without_torch(stage):
     code = f"""
 from pathlib import Path
 import fedlabelnoise.client_app
 from tests.deployment.stage import Stage
 print(Stage(Path({str(stage.root)!r})).run(method="dflmv", rounds=2)["client_failures"])"""
     assert python_without(["ray"], code).split()[-1] == "0"
-    python_without(["torch", "ray"], "import fedlabelnoise.cli, fedlabelnoise.deployment.supernode")
+    python_without(["ray"], "import fedlabelnoise.deployment.supernode")
+    python_without(["torch"], "import fedlabelnoise.cli")
 
 
 def test_a_site_keeps_its_estimate_of_its_noise(stage):

@@ -14,6 +14,8 @@ from fedlabelnoise.data.spelling import fold
 
 _COMMON_CHARACTERS = 0x10000
 """Unicode's basic plane. Beyond it a character matches only itself."""
+_LONGEST_STRETCH = 8
+"""The ways to spell a stretch grow exponentially with its length."""
 _LONGEST_FOLD = 4
 
 
@@ -35,14 +37,29 @@ def _loose(folded: str) -> str:
 
 
 def _parts(word: str) -> Iterator[str]:
-    """Go through a word. Where one character folds to several, as ß to ss, either may stand."""
-    at = 0
-    while at < len(word):
-        runs = (word[at : at + length] for length in range(_LONGEST_FOLD, 1, -1))
-        run = next((run for run in runs if len(run) > 1 and run in _sources()), word[at])
-        one_by_one = "".join(map(_part, run))
-        yield _either([_one_of(_sources()[run]), one_by_one]) if len(run) > 1 else one_by_one
-        at += len(run)
+    """Cut a word where no character that folds to several, as ß to ss, could lie across."""
+    start = reach = 0
+    for at in range(len(word)):
+        reach = max([reach, at + 1, *(at + len(run) for run in _folded_runs(word[at:]))])
+        if reach == at + 1 or at + 1 - start == _LONGEST_STRETCH:
+            yield _spellings(word[start : at + 1])
+            start = at + 1
+
+
+def _spellings(stretch: str) -> str:
+    """Match it in every way that it can be put together: sss is also sß and ßs."""
+    if not stretch:
+        return ""
+    options = [_part(stretch[0]) + _spellings(stretch[1:])]
+    for run in _folded_runs(stretch):
+        options.append(_one_of(_sources()[run]) + _spellings(stretch[len(run) :]))
+    return _either(options) if len(options) > 1 else options[0]
+
+
+def _folded_runs(text: str) -> list[str]:
+    """List the beginnings of `text`, of several characters, that a single one folds to."""
+    lengths = range(2, min(len(text), _LONGEST_FOLD) + 1)
+    return [text[:length] for length in lengths if text[:length] in _sources()]
 
 
 def _part(character: str) -> str:

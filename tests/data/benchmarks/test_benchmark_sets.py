@@ -96,7 +96,7 @@ def test_human_labels_get_no_added_noise_unless_asked(run, tmp_path):
     assert run(**keys, label_set="clean", noise_rate=0.2).summary["noise_rate"] == 0.2
     with pytest.raises(InputError, match="Did you mean 'worst'"):
         run(**keys, label_set="wrst")
-    with pytest.raises(InputError, match="only cifar10n and cifar100n"):
+    with pytest.raises(InputError, match="only cifar10n, cifar100n and clothing1m"):
         run(label_set="worst")
 
 
