@@ -1,5 +1,6 @@
 """Check the settings that a user gives, each on its own."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,11 @@ def spell(key: object) -> str:
     if spelled not in KEYS:
         raise unknown("key", key, KEYS)
     return spelled
+
+
+def check_site_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name):
+        raise InputError(f"A site's name is letters, digits, - and _; {name!r} is not.")
 
 
 def parse(settings: Mapping[str, Any]) -> RunConfig:

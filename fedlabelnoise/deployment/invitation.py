@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from fedlabelnoise.config.key_files import read_yaml
+from fedlabelnoise.config.parsing import check_site_name
 from fedlabelnoise.deployment import credentials, site_config
 from fedlabelnoise.deployment.bundle import Address, Bundle, check_empty, write_new
 from fedlabelnoise.deployment.join_request import JoinRequest
-from fedlabelnoise.deployment.roster import check_name
 from fedlabelnoise.errors import InputError, check_format
 from fedlabelnoise.hosts.site_settings import SiteSettings
 from fedlabelnoise.user_code import source_file
@@ -60,7 +60,7 @@ def invite(server: Bundle, out: Path) -> None:
 
 def join(invitation: Path, name: str, data: str, keys: Mapping[str, Any], out: Path) -> Path:
     """Make a site's folder and its key, and return the file of its request."""
-    check_name(name)
+    check_site_name(name)
     check_empty(out)
     settings = site_config.first_settings(data, keys)
     SiteSettings.of(settings)

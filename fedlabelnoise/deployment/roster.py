@@ -1,6 +1,5 @@
 """Whose keys a folder admits. A running server reads them at every request."""
 
-import re
 import time
 from contextlib import suppress
 from functools import lru_cache
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from fedlabelnoise.config.parsing import check_site_name
 from fedlabelnoise.deployment import credentials
 from fedlabelnoise.deployment.bundle import Bundle
 from fedlabelnoise.errors import InputError, unknown
@@ -15,13 +15,6 @@ from fedlabelnoise.files import write_atomically
 
 RELIST_SECONDS = 0.5
 """An unknown key has the folders listed again, but no more often than this."""
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
-
-
-def check_name(name: str) -> None:
-    if not _NAME.fullmatch(name):
-        raise InputError(f"A site's name is letters, digits, - and _; {name!r} is not.")
 
 
 class Roster:
@@ -59,7 +52,7 @@ class Roster:
         return key in self._revoked
 
     def admit(self, name: str, public_line: bytes) -> None:
-        check_name(name)
+        check_site_name(name)
         credentials.public_key(public_line, f"The request of {name}")
         self._list()
         if self.was_revoked(key := _as_pem(public_line)):

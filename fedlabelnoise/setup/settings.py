@@ -2,13 +2,12 @@
 
 import math
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from fedlabelnoise.config.keys import Is, RunConfig, choices, keys_that
-from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.config.parsing import check_site_name, parse
 from fedlabelnoise.data.benchmarks.catalog import DATASETS
 from fedlabelnoise.encoders import hashing
 from fedlabelnoise.encoders.choice import network_defaults
@@ -24,7 +23,6 @@ CLIENTS_A_ROUND = 10
 GOSSIP_PEERS = 10
 MAX_SITES = 1_000
 _DEFAULTS = RunConfig()
-_SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 
 
 def resolve(settings: Mapping[str, Any]) -> RunConfig:
@@ -92,8 +90,7 @@ def _deployed(config: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
     """Refuse what only a simulation can do. The server has no data, only the sites' names."""
     names = config.site_names
     for name in names:
-        if not _SITE_NAME.fullmatch(name):
-            raise InputError(f"A site's name is letters, digits, - and _; {name!r} is not.")
+        check_site_name(name)
     if not 1 <= len({name.lower() for name in names}) == len(names) <= MAX_SITES:
         raise InputError(f"A deployment needs from 1 to {MAX_SITES:,} sites, with distinct names.")
     if is_function(config.method):
