@@ -27,7 +27,7 @@ def describe_findings(summary: Summary, path: Path) -> str:
 def _flags(summary: Summary) -> str:
     samples, share = summary["samples"], summary["flagged"]
     if not share:
-        return f"None of the {samples:,} labels is flagged. The queue still ranks them."
+        return f"None of the {samples:,} labels is flagged."
     return f"{round(share * samples):,} of {samples:,} labels ({share:.1%}) look wrong."
 
 
