@@ -70,9 +70,13 @@ def features(weights: Weights, x: Floats, with_waves: bool = True) -> Floats:
         linear = padded.reshape(len(x), count, -1).sum(axis=1)
     if not with_waves:
         return linear
-    angles = linear @ weights["frequencies"]
+    width = linear.shape[1]
+    joined = np.empty((len(x), width + WAVES), np.float32)
+    joined[:, :width] = linear
+    angles = np.matmul(linear, weights["frequencies"], out=joined[:, width:])
     angles += weights["phases"]
-    return np.hstack([linear, np.cos(angles, out=angles)])
+    np.cos(angles, out=angles)
+    return joined
 
 
 def with_head(weights: Weights, coefficients: Floats, bias: Floats) -> Weights:

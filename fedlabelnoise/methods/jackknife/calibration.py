@@ -51,7 +51,7 @@ class Calibration:
         its own class, about the root of K, need only beat K rivals.
         """
         classes, frequencies = len(counts), _frequencies(counts)
-        unexplained = max(1 - frequencies @ frequencies - classes * spread**2, 1e-9)
+        unexplained = max(1 - float(frequencies @ frequencies) - classes * spread**2, 1e-9)
         discriminant = (classes - 1) * spread / unexplained / (1 - FIRST_GUESSING)
         slope = min(discriminant, 2 * (1 + np.log(classes)) / np.sqrt(classes))
         biases = np.tile(np.log(frequencies), (2, 1))

@@ -45,7 +45,7 @@ class ClassCounts:
     @classmethod
     def of(cls, given: Ints, posterior: Floats, predicted: Ints) -> "ClassCounts":
         marks = np.ones(len(given)), posterior.argmax(axis=1) != given, predicted == given
-        return cls(*(np.bincount(given, mark, posterior.shape[1]) for mark in marks))
+        return cls(*(np.bincount(given, mark, posterior.shape[1]).astype(float) for mark in marks))
 
     @property
     def mostly_flagged(self) -> Mask:

@@ -111,7 +111,7 @@ class Head:
 
 def odds(logits: Floats) -> Floats:
     """Exponentiate shifted logits. No class becomes impossible, nor a number subnormal."""
-    return np.exp(logits.clip(-30))
+    return np.asarray(np.exp(logits.clip(-30)))
 
 
 def first_pattern(frequencies: Floats, guessing: float = FIRST_GUESSING) -> Floats:

@@ -46,7 +46,7 @@ def add_up(
 
 def packed(symmetric: Floats) -> Floats:
     """Keep the lower triangle, row by row."""
-    return symmetric[np.tri(len(symmetric), dtype=bool)]
+    return np.asarray(symmetric[np.tri(len(symmetric), dtype=bool)])
 
 
 def unpacked(triangle: Floats) -> Floats:
