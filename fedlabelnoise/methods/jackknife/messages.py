@@ -90,6 +90,7 @@ JUDGE = (
     *_fit("linear"),
     *_fit("waves"),
     ArraySpec("fit-number", (), "int64"),
+    ArraySpec("many-samples", (), "uint8"),
     ArraySpec("unknown-classes", ("classes",), "uint8"),
     ArraySpec("calibration-frequencies", ("classes",)),
     ArraySpec("calibration-slopes", (2,)),

@@ -112,6 +112,9 @@ def _chosen(state: State, trials: Floats) -> State:
     kind, penalty = np.unravel_index(errors.argmin(), errors.shape)
     kept = {name: array for name, array in state.items() if not name.startswith(KINDS[1 - kind])}
     state = first_fit(kept, KINDS[kind], float(ridge.PENALTIES[penalty]))
+    state["many-samples"] = np.array(
+        logistic.pays(_spectrum(state), float(state["penalty"])), np.uint8
+    )
     if chance.is_beaten(*trials[kind, penalty, 1:]):
         return state
     return state | {"at-chance": np.array(True), "enough": np.array(True)}
@@ -134,7 +137,7 @@ def _with_findings(state: State, sums: Mapping[str, Array], task: Task) -> State
         "unknown-classes": counts.unknown.astype(np.uint8),
         "warnings": np.frombuffer(json.dumps(counts.warnings(task.class_names)).encode(), np.uint8),
         "boldness": np.asarray(best_multiple(sums["corrected-likelihoods"])),
-        "enough": np.asarray(not logistic.pays(_spectrum(state), float(state["penalty"]))),
+        "enough": np.asarray(not state["many-samples"]),
     }
 
 

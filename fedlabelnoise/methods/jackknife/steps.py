@@ -56,6 +56,9 @@ def relabel(client: Client) -> StepResult:
     holdings = Holdings(client)
     targets = POSTERIOR_SHARE * _posterior(holdings)
     targets += (1 - POSTERIOR_SHARE) * holdings.labels.shares()
+    if client.arrays["many-samples"]:
+        # One step of boosting: it moves the fit from the sure samples to the classes' borders.
+        targets += targets - _calibration(client).cautious.beliefs(holdings.opinions())
     change = targets - holdings.targets()
     correction = np.zeros((messages.width_of("waves", client.task) + 1, client.task.classes))
     for rows, features in holdings.pieces(messages.fitted_kind(client.arrays)):
