@@ -16,7 +16,6 @@ from fedlabelnoise.setup import auditing
 DEALT = {"clients": 10}
 """For a set that names no owners."""
 _CIFAR = DEALT | {"data": "cifar10n", "true-label-column": "clean"}
-_FIRST = {"train-samples": 15_000}
 
 REAL = {
     "labelme": {"data": "labelme"},
@@ -24,8 +23,6 @@ REAL = {
     "noisyag": DEALT | {"data": "noisyag-med"},
     "cifar10n-worst": _CIFAR | {"label-column": "worst"},
     "cifar10n-aggregate": _CIFAR | {"label-column": "aggregate"},
-    "cifar10n-worst-15k": _CIFAR | _FIRST | {"label-column": "worst"},
-    "cifar10n-aggregate-15k": _CIFAR | _FIRST | {"label-column": "aggregate"},
 }
 OTHERS = {
     "heart": {"data": "heart-4-hospitals"},

@@ -17,13 +17,13 @@ COSTLY = ("alone", "consensus")
 
 
 def entrants(row: str, seed: int) -> list[str]:
-    """CIFAR-10N gets one seed, and so do the costly contenders on real errors."""
+    """CIFAR-10N gets one seed, and so do the costly contenders."""
     if row.startswith("cifar10n") and seed != SEEDS[0]:
         return []
     if row == ANSWERS:
         return OF_ANSWERS
     private = [PRIVATE] if row.startswith(("noisyag", "cifar10n")) else []
-    once = COSTLY if row in REAL and seed != SEEDS[0] else ()
+    once = COSTLY if seed != SEEDS[0] else ()
     return [each for each in COMPARED if each not in once] + private
 
 

@@ -18,12 +18,7 @@ class Scorecard:
         self._lines = lines
         measured = {line["row"] for line in lines}
         self.rows = [row for row in REAL | OTHERS if row in measured]
-        # A part of CIFAR-10N stands in for the whole only until that is measured.
-        self.real = [
-            row
-            for row in REAL
-            if row in measured and not (row.endswith("-15k") and row[:-4] in measured)
-        ]
+        self.real = [row for row in REAL if row in measured]
 
     def figure(self, row: str, contender: str, name: str) -> float:
         values = [float(value) for value in self._column(row, contender, name)]
