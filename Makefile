@@ -15,7 +15,7 @@ test: setup ## All tests but the slow ones
 test-quick: setup ## The tests of single parts, in under a minute
 	OMP_NUM_THREADS=1 $(PYTEST) -m "not (long or flower or slow)"
 
-test-slow: setup ## Deployments in which machines are killed and restarted
+test-slow: setup ## Deployments with faults, a Ray cluster, and the longest runs
 	$(PYTEST) -m slow
 
 lint: setup ## Style, types and import rules

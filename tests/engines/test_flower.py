@@ -99,6 +99,7 @@ def test_the_example_of_a_users_own_app_learns_under_flwr_run(quiet, tmp_path):
     assert float(scores[-1]) > 0.5  # the app is unseeded, and chance is 0.1
 
 
+@pytest.mark.slow
 def test_a_run_and_a_sweep_join_a_cluster_of_two_ray_nodes(run, cli, quiet, monkeypatch):
     Path("sweep.yaml").write_text(json.dumps({"base": SMALL, "grid": {"seed": [0, 1]}}))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # this cluster is on loopback
@@ -126,9 +127,10 @@ def test_a_run_and_a_sweep_join_a_cluster_of_two_ray_nodes(run, cli, quiet, monk
     [
         ({"lr": 1000, "rounds": 30}, "5 skipped in a row.*Client 0 failed in round 5.*diverged"),
         ({"method": "saboteur", "options": "victim=worker"}, "host failed in round 2.*ActorDied"),
-        (
+        pytest.param(
             {"method": "saboteur", "options": "victim=mailbox", "topology": "ring"},
             "round 2: A mailbox has died",
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["diverging", "dead worker", "dead mailbox"],
@@ -166,6 +168,7 @@ def test_nothing_outlives_ctrl_c_or_a_killed_launcher_and_the_run_resumes(
     )
 
 
+@pytest.mark.slow
 def test_fedknn_meets_its_targets_on_real_mnist(real_data, tmp_path):
     keys = {"data_dir": real_data("FEDLABELNOISE_MNIST"), "eval_every": 0, "out": tmp_path}
     summary = fedlabelnoise.run(ROOT / "experiments/quick-feddual.yaml", **keys).summary
