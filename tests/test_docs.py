@@ -29,6 +29,7 @@ def test_every_method_and_option_is_documented():
             assert f"`{word}`" in page("methods.md")
 
 
+@pytest.mark.long
 def test_every_field_of_a_run_is_documented(run):
     result = run(method="dflmv")
     fields = {*result.summary, *(field for line in lines(result.folder) for field in line)}
@@ -40,12 +41,14 @@ def test_the_pages_show_the_examples_as_they_are():
     assert block("plug-ins.md", "python") == (EXAMPLE / "unlikely.py").read_text()
 
 
+@pytest.mark.long
 def test_the_example_with_arrays_works(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(block("python.md", "python"), {})
     assert capsys.readouterr().out == "['0', '0', '0']\n"
 
 
+@pytest.mark.long
 def test_the_clinics_example_trains_and_its_model_loads_in_plain_pytorch(
     cli, real_data, tmp_path, monkeypatch
 ):

@@ -22,6 +22,7 @@ def test_every_public_name_imports_and_no_other():
         fedlabelnoise.prepare  # noqa: B018
 
 
+@pytest.mark.long
 def test_the_inline_engine_needs_neither_flower_nor_ray(tmp_path):
     keys = {
         "method": "dflmv",
@@ -34,6 +35,7 @@ def test_the_inline_engine_needs_neither_flower_nor_ray(tmp_path):
     assert (tmp_path / "summary.json").exists()
 
 
+@pytest.mark.long
 def test_the_training_core_needs_only_torch_and_numpy():
     others = "flwr ray pydantic scipy sklearn safetensors yaml networkx torchvision rich psutil"
     code = "from tests.clients import core_check; print(core_check.accuracy_after_training('cpu'))"

@@ -40,6 +40,7 @@ def run_recipe(run, monkeypatch):
     return run_recipe
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:self.within_class_std_dev_")
 @pytest.mark.parametrize(("clients", "cohort_size"), [(1, 1), (5, 1), (5, 3)])
 def test_the_sums_give_the_pooled_class_means_however_they_are_split(run, clients, cohort_size):
@@ -53,6 +54,7 @@ def test_the_sums_give_the_pooled_class_means_however_they_are_split(run, client
     assert result.summary["accuracy"] == pytest.approx(pooled.score(test, digits.test.y))
 
 
+@pytest.mark.long
 def test_the_planner_ends_the_run_early_and_it_then_counts_as_finished(run):
     result = run(**MEANS, eval_every=0)
     assert [line["phases"] for line in lines(result.folder)] == [["add-up"]] * 2
@@ -61,6 +63,7 @@ def test_the_planner_ends_the_run_early_and_it_then_counts_as_finished(run):
     assert fedlabelnoise.resume(result.folder, progress=False).summary == result.summary
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("stopped_in", [2, 3])
 def test_a_resumed_run_equals_an_unbroken_one(run, tmp_path, stopped_in):
     complete = Run.complete
@@ -87,6 +90,7 @@ def test_what_cannot_carry_sums_is_refused_with_the_reason(run, keys, reason):
         run(**MEANS, **keys)
 
 
+@pytest.mark.long
 def test_methods_lists_the_declared_arrays(cli):
     assert "Sends as sums: totals, counts." in cli("methods").stdout
 
@@ -123,6 +127,7 @@ def test_a_planner_sees_sums_as_totals_only_and_other_arrays_by_client(run_recip
     assert "Client 3: hello" in result.summary["warnings"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("arrays", "problem"),
     [
@@ -161,6 +166,7 @@ def test_a_denoiser_exchanges_arrays_in_a_training_phase(run_recipe):
     assert seen[0][0] == {"a": 200}
 
 
+@pytest.mark.long
 def test_a_recipes_own_server_rule_combines_the_models(run_recipe):
     class Zero(ServerRule):
         def __call__(self, previous, models, counts, state):

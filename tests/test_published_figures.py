@@ -32,6 +32,7 @@ def test_the_scorecard_is_complete_and_its_page_is_current(scorecard):
     assert [table for table in tables if table not in text] == []
 
 
+@pytest.mark.long
 def test_the_scorecard_measures_only_a_missing_cell_and_finds_the_committed_figure(
     scorecard, tmp_path
 ):

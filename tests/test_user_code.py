@@ -12,6 +12,8 @@ import fedlabelnoise
 from fedlabelnoise import InputError, lent_code, user_code
 from tests.support import products
 
+pytestmark = pytest.mark.long
+
 
 def project(folder, source, width):
     (folder / "parts").mkdir(parents=True, exist_ok=True)
@@ -51,7 +53,6 @@ def closure(width):
     return build
 
 
-@pytest.mark.long
 def test_a_run_stores_no_code_so_the_function_is_passed_again(run):
     whole, part = run(model=closure(5)), run(model=closure(5), rounds=2)
     with pytest.raises(InputError, match="Pass it again from Python, as model=build"):
@@ -73,7 +74,6 @@ def test_a_function_that_cannot_travel_runs_inline_only(run, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.long
 def test_a_child_process_finds_a_lent_function_only_while_the_call_lasts():
     def child(name):
         code = f"from fedlabelnoise import user_code; print(user_code.load('model', {name!r})())"
@@ -88,7 +88,6 @@ def test_a_child_process_finds_a_lent_function_only_while_the_call_lasts():
         assert "Pass it again" in child(name).stderr
 
 
-@pytest.mark.long
 @pytest.mark.flower
 def test_a_notebooks_class_gives_the_same_run_on_both_engines(run):
     notebook = {"__name__": "__main__", "nn": nn, "WIDTH": 5}

@@ -7,6 +7,7 @@ from fedlabelnoise.outputs import folder
 from tests.support import SMALL, TRAINING, assignments
 
 
+@pytest.mark.long
 def test_run_shows_accuracy_and_where_the_lists_are(cli, tmp_path):
     result = cli("run", *assignments(SMALL))
     (out,) = (tmp_path / "runs").iterdir()
@@ -17,6 +18,7 @@ def test_run_shows_accuracy_and_where_the_lists_are(cli, tmp_path):
     assert "round 3/3" in result.stderr
 
 
+@pytest.mark.long
 def test_set_overrides_the_file_and_out_overrides_both(cli, tmp_path):
     (tmp_path / "a.yaml").write_text("engine: inline\nrounds: 9\nmethod: fedavg\nout: unused\n")
     assert cli("run", "a.yaml", "--set", "rounds=1", "--out", "used").exit_code == 0
@@ -24,6 +26,7 @@ def test_set_overrides_the_file_and_out_overrides_both(cli, tmp_path):
     assert (summary["method"], summary["rounds"]) == ("fedavg", 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -74,6 +77,7 @@ def test_bad_input_gets_one_message_and_status_2_before_flower(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("keys", [{"rounds": 1}, *({"method": method} for method in TRAINING)])
 def test_a_diverging_run_exits_with_status_1(cli, tmp_path, keys):
     small = {"engine": "inline", "clients": 2, "train-samples": 400, "threads": 1, "hosts": 1}
@@ -84,6 +88,7 @@ def test_a_diverging_run_exits_with_status_1(cli, tmp_path, keys):
     assert not (tmp_path / "run/model.safetensors").exists()
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("plug_ins")
 def test_methods_lists_one_a_line_with_plug_ins(cli):
     rows = dict(line.split(maxsplit=1) for line in cli("methods").stdout.splitlines())
@@ -112,6 +117,7 @@ def test_a_second_launch_into_one_folder_is_refused(cli, tmp_path, monkeypatch):
     assert (result.exit_code, "still going" in result.stderr) == (2, True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("keys", "warning"),
     [

@@ -25,6 +25,7 @@ def test_the_range_of_moves(kind, mirrors):
     assert (moves.min(0).tolist(), moves.max(0).tolist()) == ([-4, -4, 0], [4, 4, mirrors])
 
 
+@pytest.mark.long
 def test_it_follows_the_seed_and_needs_images(run, tmp_path):
     plain, first, second = (products(run(augment=a).folder) for a in ("none", "crop", "crop"))
     assert plain != first == second

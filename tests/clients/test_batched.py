@@ -20,6 +20,8 @@ from fedlabelnoise.models.network import Network
 from tests.networks import UNSTACKABLE
 from tests.support import distance, toy_client
 
+pytestmark = pytest.mark.long
+
 SETTINGS = {"epochs": 2, "batch_size": 8, "lr": 0.02, "momentum": 0.9, "weight_decay": 0.01}
 CROSS_ENTROPY = losses.CrossEntropy()
 

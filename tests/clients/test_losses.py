@@ -28,6 +28,7 @@ def test_proximal_adds_half_mu_times_the_squared_drift():
     assert value.item() == pytest.approx(1.5 * BIT + 0.1 * 25)
 
 
+@pytest.mark.long
 def test_fedprox_is_fedavg_at_mu_0_and_not_at_mu_1(run):
     """flower#1654"""
     plain = weights(run(method="fedavg").folder)

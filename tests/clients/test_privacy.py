@@ -71,6 +71,7 @@ def test_batch_norm_trains_with_the_statistics_that_it_is_judged_with(run, train
     assert not weights(result.folder)["2.running_mean"].any()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("noise", "releases"), [(2, 1), (10, 30)])
 def test_epsilon_meets_the_analytic_gaussian_mechanism(noise, releases):
     # Balle and Wang, ICML 2018, Theorem 8, for a sensitivity of twice the clip.
@@ -79,6 +80,7 @@ def test_epsilon_meets_the_analytic_gaussian_mechanism(noise, releases):
     assert delta == pytest.approx(1e-5, rel=1e-3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["fedknn", "gossip-avg"])
 def test_a_private_run_withholds_counts_and_reports_epsilon(run, method):
     one, other = (run(method=method, dp_noise=0.01) for _ in "12")

@@ -75,11 +75,13 @@ def test_a_denoisers_history_advances_once_however_often_it_refilters():
     assert client.state["denoiser"] == {"calls": 1}
 
 
+@pytest.mark.long
 def test_refilter_changes_a_run(run):
     results = [run(local_epochs=2, refilter=how) for how in ("round", "epoch", "batch")]
     assert len({products(result.folder)["model.safetensors"] for result in results}) == 3
 
 
+@pytest.mark.long
 def test_frozen_features_are_computed_once_for_a_client_and_need_no_warm_up(run, monkeypatch):
     source, calls = run(method="fedavg").folder / "model.safetensors", []
     original = p_models.PretrainedModel._features

@@ -26,6 +26,7 @@ def train(client, keep=None, labels=None, job=None, **settings):
     return OneByOne(Sgd(network=client.network, **settings))([Job(**fields | (job or {}))])[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("momentum", [0, 0.9])
 @pytest.mark.parametrize("name", ["mlp", "mnist-cnn"])
 def test_equals_a_textbook_loop_over_the_kept_samples(name, momentum):
@@ -62,6 +63,7 @@ def test_an_empty_clean_set_leaves_the_model_as_it_was():
     assert (trained.kept, trained.loss, distance(trained.weights, client.weights)) == (0, None, 0)
 
 
+@pytest.mark.long
 def test_one_kept_sample_trains_despite_batch_norm():
     """DivideMix#49, FedML#175"""
     client = toy_client(model="resnet18")

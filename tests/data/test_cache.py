@@ -6,6 +6,7 @@ from fedlabelnoise.experiment import user_data
 from tests.user_files import animals, content, load, write_csv
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "damage", [lambda f: f.unlink(), lambda f: f.write_bytes(f.read_bytes()[:9])]
 )

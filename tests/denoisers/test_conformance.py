@@ -23,6 +23,7 @@ class Watched:
         return self.answer(evidence, state)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", DENOISERS)
 def test_every_built_in_passes_with_scores_from_0_to_1(name):

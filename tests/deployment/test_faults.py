@@ -14,6 +14,8 @@ from fedlabelnoise.server import loop
 from tests.deployment.stage import Stage, write_sites
 from tests.support import distance, lines, weights
 
+pytestmark = pytest.mark.long
+
 
 def trained(stage):
     return [sorted(line["kept_by_client"]) for line in lines(stage.root / "server")]

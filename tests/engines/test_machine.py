@@ -12,6 +12,7 @@ from fedlabelnoise.setup.preparing import prepare
 GIB = 2**30
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("keys", "machine", "expected"),
     [
@@ -39,6 +40,7 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, limit, limited)
 RESNET, CUDA = {"model": "resnet18", "hosts": 2}, {"device": "cuda", "gpus": 2}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("keys", "gpu", "expected"),
     [

@@ -27,6 +27,7 @@ class Grid:
             yield self.client(message, Context(1, 1, node, RecordDict(), {}))
 
 
+@pytest.mark.long
 def test_the_added_lines_raise_the_examples_accuracy():
     app, found = runpy.run_path(str(EXAMPLE.parent / "flower-app/noisy_digits.py")), []
     for warmup in (app["WARMUP"], app["ROUNDS"]):

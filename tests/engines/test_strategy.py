@@ -52,6 +52,7 @@ def strategy(tmp_path, monkeypatch, identity):
         yield make
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["fedtwin-knn", "cflmv", "dflmv", "pens-select"])
 def test_any_number_of_hosts_gives_the_inline_engines_result(strategy, run, method):
     """flower#3328"""
@@ -66,6 +67,7 @@ def test_any_number_of_hosts_gives_the_inline_engines_result(strategy, run, meth
         assert len(grid.traffic) == 2 * hosts * (3 + 1)  # one exchange a round, and the closing
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("method", "through_server"), [("dflmv", False), ("cflmv", True)])
 def test_weights_pass_through_the_server_app_only_under_a_server(strategy, method, through_server):
     strategy(method=method, correction_round=2)[0].start(grid := DirectGrid())
@@ -74,6 +76,7 @@ def test_weights_pass_through_the_server_app_only_under_a_server(strategy, metho
     assert arrays == (largest > 10_000) == through_server  # the model has 69,000 bytes
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("rule", "theirs"),
     [

@@ -12,6 +12,7 @@ from fedlabelnoise.evaluation import bounds
 TABLE = [(0.7, 5, 0.726013), (0.7, 10, 0.071015), (0.7, 20, 0.000707), (0.5, 20, 0.046512)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("accuracy", "voters", "expected"), TABLE)
 def test_theorem_2_matches_the_reference_and_a_simulated_vote_stays_under_it(
     accuracy, voters, expected
@@ -45,6 +46,7 @@ def test_theorem_2_at_its_edges():
     assert fln.vote_error_bound(1, 2, 3) == pytest.approx(2 * np.exp(-3))  # no vote at all
 
 
+@pytest.mark.long
 @given(st.floats(0.55, 1), st.integers(2, 200), st.floats(1e-12, 0.5))
 def test_voters_needed_is_the_fewest_that_suffice(accuracy, classes, error):
     voters = fln.voters_needed(accuracy, classes, error)
@@ -52,6 +54,7 @@ def test_voters_needed_is_the_fewest_that_suffice(accuracy, classes, error):
     assert voters == 1 or fln.vote_error_bound(accuracy, classes, voters - 1) > error
 
 
+@pytest.mark.long
 @given(st.integers(0, 2**32), st.floats(-20, 5))
 def test_theorem_1_bounds_the_gap_in_risk_even_for_negative_logits(seed, shift):
     rng = np.random.default_rng(seed)

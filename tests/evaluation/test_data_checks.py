@@ -104,6 +104,7 @@ def test_a_shift_names_the_moved_input_and_not_those_of_chance():
     assert shift().on_average(slice(None)) == pytest.approx(0.5, abs=0.05)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shape", [(50, 6), (12, 30)], ids=["tall", "wide"])
 @given(seed=SEEDS)
 def test_ridge_equals_scikit_learns_at_the_penalty_that_brute_force_chooses(shape, seed):

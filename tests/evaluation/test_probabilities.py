@@ -21,6 +21,7 @@ def predictions(seed, classes):
     return rng.dirichlet(np.ones(classes), 60), rng.permutation(60) % classes
 
 
+@pytest.mark.long
 @given(SEEDS)
 def test_auc_with_ties_equals_scikit_learn(seed):
     scores = np.random.default_rng(seed).integers(0, 5, 40) / 4
@@ -28,6 +29,7 @@ def test_auc_with_ties_equals_scikit_learn(seed):
     assert auc(scores, positive) == pytest.approx(metrics.roc_auc_score(positive, scores))
 
 
+@pytest.mark.long
 @given(SEEDS, st.integers(2, 4))
 def test_a_models_auc_and_log_loss_equal_scikit_learn(seed, classes):
     probs, labels = predictions(seed, classes)

@@ -11,6 +11,7 @@ from fedlabelnoise.evaluation.losses import LossScore, pooled
 from fedlabelnoise.evaluation.votes import VoteScore
 
 
+@pytest.mark.long
 @given(st.integers(0, 2**32))
 def test_accuracy_equals_scikit_learn(seed):
     predicted, true = np.random.default_rng(seed).integers(0, 3, (2, 90))
@@ -20,6 +21,7 @@ def test_accuracy_equals_scikit_learn(seed):
     assert ours.recall[3] is None
 
 
+@pytest.mark.long
 @given(st.integers(0, 2**32))
 def test_pooled_detection_equals_scikit_learn(seed):
     rng = np.random.default_rng(seed)

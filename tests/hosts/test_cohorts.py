@@ -33,6 +33,7 @@ def test_every_client_is_in_one_cohort_and_every_cohort_on_one_host(sizes, most,
     assert sum(len({each.cohort for each in share}) for share in shares) == len(members)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "keys",
     [
@@ -52,6 +53,7 @@ def test_batched_and_pooled_cohorts_equal_single_clients(run, keys):
     assert lines(plain)[-1]["kept_by_client"] == lines(fast)[-1]["kept_by_client"]
 
 
+@pytest.mark.long
 def test_threads_give_the_bytes_of_one_host(run):
     keys = {"model": "tests.networks:Tutorial", "method": "fedtwin-knn", "cohort_size": 2}
     threaded = run(hosts=2, clients=5, **keys).folder
@@ -85,6 +87,7 @@ def test_samples_that_lie_on_the_device_give_the_same_inputs():
     torch.testing.assert_close(ours, theirs)
 
 
+@pytest.mark.long
 def test_overlapping_clients_may_outnumber_the_samples(run):
     keys = {"partition": "overlapping", "train_samples": 50, "samples_per_client": 20}
     result = run(clients=60, fraction=0.1, **keys)

@@ -22,6 +22,8 @@ from fedlabelnoise.server import pooled_scaling
 from tests.deployment.stage import SITES
 from tests.user_files import animals, image_folder, read_csv, write_csv
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def willing(stage):
@@ -69,7 +71,6 @@ def test_sums_in_fixed_point_give_the_scale_of_one_table(seed, size, center, spr
     assert pooled_scaling.scaled(schema, ask).columns["x"] == scaling.propose(numbers, False)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("secure", [False, True])
 def test_the_schema_is_that_of_the_pooled_rows_whatever_the_first_site_holds(willing, secure):
     with_columns(
@@ -92,7 +93,6 @@ def test_the_schema_is_that_of_the_pooled_rows_whatever_the_first_site_holds(wil
     assert in_the_clear == (set() if secure else {"ranks", "moments"})
 
 
-@pytest.mark.long
 def test_the_heart_study_under_masks_gets_the_scores_of_a_pooled_audit(stage, real_data):
     table = Path(real_data("FEDLABELNOISE_REAL_NOISE"), "heart-4-hospitals/train.csv")
     rows, keys = read_csv(table), {"true-label-column": "true_label", "report": False}

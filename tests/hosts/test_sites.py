@@ -18,6 +18,8 @@ from tests.support import distance, lines, long_enough, weights
 from tests.test_package import python_without
 from tests.user_files import animals, read_csv, table_folder, write_csv
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize("method", registry.BUILT_IN)
 def test_every_method_trains_as_its_simulation_does(stage, run, method):

@@ -12,6 +12,8 @@ from fedlabelnoise.experiment.federation import Federation
 from fedlabelnoise.strategies import registry
 from tests.support import SMALL, label_rows, lines, long_enough, products
 
+pytestmark = pytest.mark.long
+
 METHODS = list(registry.BUILT_IN)
 
 

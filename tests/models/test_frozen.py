@@ -16,6 +16,7 @@ TASK = DATASETS["digits"].task
 PIXELS = torch.rand(3, 1, 8, 8, generator=torch.Generator().manual_seed(0))
 
 
+@pytest.mark.long
 def test_a_runs_model_serves_as_an_extractor(run):
     folder = run(method="fedavg").folder
     extract = load_extractor(str(folder / "model.safetensors"), 64, TASK, "cpu")
@@ -44,6 +45,7 @@ def test_without_timm_the_message_says_what_to_install(monkeypatch):
         load_extractor("resnet18.a1_in1k", 64, TASK, "cpu")
 
 
+@pytest.mark.long
 def test_a_runs_inner_state_is_not_taken_for_a_model(run):
     path = run().folder / "checkpoint/run.safetensors"
     with pytest.raises(InputError, match="not a model"):

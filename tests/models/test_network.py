@@ -6,6 +6,7 @@ from fedlabelnoise.models.architectures import ARCHITECTURES
 from fedlabelnoise.models.network import Network, load_into, weights_of
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "shape", "layers"),
     [  # DFLMV, Tables 7 to 9
@@ -23,6 +24,7 @@ def test_the_papers_networks_have_their_published_sizes(name, shape, layers):
     assert [size for size in sizes if size] == layers
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "width"), [("mlp", 64), ("mnist-cnn", 50), ("resnet18", 512)])
 def test_features_are_what_the_last_layer_turns_into_probabilities(name, width):
     network = Network(name, (1, 16, 16), 3)

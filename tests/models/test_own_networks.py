@@ -75,6 +75,7 @@ ORDINARY = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_an_ordinary_network_learns_without_losing_a_round(run, kind):
     # 48 samples a client in batches of 47: every epoch ends on a lone sample.
@@ -100,6 +101,7 @@ def test_buffers_of_any_value_come_through_unchanged(run, keys):
     assert (found["flags"].tolist(), int(found["seed"])) == ([True, False], HASH_SEED)
 
 
+@pytest.mark.long
 def test_both_networks_of_a_pair_may_give_tuples(run):
     keys = LEARN | {"method": "coteaching"}
     assert run(train=(X, Y), test=(X, Y), model=LazyAuxiliary, **keys).summary["accuracy"] > 0.9
@@ -144,6 +146,7 @@ class Growing(nn.Linear):
         return super().forward(x)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "cause"),
     [

@@ -40,6 +40,7 @@ def test_the_rate_is_the_share_of_wrong_labels_as_none_redraws_itself(rate, kind
         assert abs(np.sum((result.given != TRUE[:1000])[result.owners == client]) - rate * 500) <= 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["symmetric", "pairflip", "asymmetric"])
 @pytest.mark.parametrize("support", ["local", "all"])
 def test_local_support_stays_among_a_clients_classes(kind, support):

@@ -30,6 +30,7 @@ def test_expected_wrong_answers_by_pencil():
     assert found.wrong_answers == ((2, 6 / 8), (4, (2 + 7) / 8))
 
 
+@pytest.mark.long
 def test_annotators_are_ranked_over_all_clients_and_shown(tmp_path):
     result, _ = audit(tmp_path)
     ranked = result.annotators

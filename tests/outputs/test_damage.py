@@ -7,8 +7,9 @@ from fedlabelnoise import InputError
 from fedlabelnoise.outputs.folder import RunFolder
 from tests.support import products
 
+pytestmark = pytest.mark.long
 
-@pytest.mark.long
+
 def test_a_config_that_is_cut_anywhere_is_damaged_or_says_the_same(run):
     folder = RunFolder(run().folder)
     content, keys = folder.config.read_bytes(), folder.read_config()

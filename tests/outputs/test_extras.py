@@ -32,6 +32,7 @@ def logged(folder):
             yield from ((v.tag, event.step, v.simple_value) for v in event.summary.value)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("topology", ["star", "ring"])
 def test_tensorboard_gets_every_rounds_accuracy(run, topology):
     folder = run(tensorboard=True, topology=topology).folder
@@ -39,6 +40,7 @@ def test_tensorboard_gets_every_rounds_accuracy(run, topology):
     assert found == pytest.approx({line["round"]: line["accuracy"] for line in lines(folder)})
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:Classes")
 def test_a_flwr_datasets_partitioner_deals_out_the_samples(run, tmp_path):
     (file := tmp_path / "parts.py").write_text(PARTITIONERS)

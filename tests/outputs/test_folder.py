@@ -9,6 +9,8 @@ from fedlabelnoise.data.benchmarks import catalog
 from fedlabelnoise.models.network import Network
 from tests.support import label_rows, lines, products, weights
 
+pytestmark = pytest.mark.long
+
 DIGITS = catalog.load("digits")
 
 

@@ -36,6 +36,7 @@ def test_a_frame_has_the_users_text_as_it_is_and_a_notebook_shows_it_as_text():
     assert "<b>" not in page
 
 
+@pytest.mark.long
 def test_probabilities_add_up_and_the_largest_is_the_confidence(audited, cli, tmp_path):
     batch = write_csv(tmp_path / "new.csv", animals(9, seed=5))
     cli("predict", audited, batch, "--out", "p.csv", "--probabilities")
@@ -46,6 +47,7 @@ def test_probabilities_add_up_and_the_largest_is_the_confidence(audited, cli, tm
         assert sum(float(row[f"p_{name}"]) for name in CLASSES) == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.long
 def test_checking_a_batch_flags_its_wrong_labels_and_skips_empty_ones(audited, cli, tmp_path):
     batch = animals(60, seed=5, wrong=6)
     batch[10]["label"], batch[11]["label"] = "", " OWL"

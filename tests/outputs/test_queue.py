@@ -34,6 +34,7 @@ def test_a_clients_name_stays_text(run, tmp_path):
         assert {row["client"] for row in read_csv(folder / name)} == {"'=1+1", "Zoë"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("separator", [",", ";"])
 def test_a_reviewed_queue_is_never_replaced(run, separator):
     folder = run(train_samples=100).folder

@@ -28,6 +28,7 @@ def copy(audited, tmp_path):
     return RunResult.read(shutil.copytree(audited[0].folder, tmp_path / "copy"))
 
 
+@pytest.mark.long
 def test_ids_labels_and_clients_are_the_users_own_text(audited):
     result, rows = audited
     queue = result.queue
@@ -38,6 +39,7 @@ def test_ids_labels_and_clients_are_the_users_own_text(audited):
     assert set(queue["reviewed"]) == {""}
 
 
+@pytest.mark.long
 def test_the_other_frames_hold_what_the_files_do(audited):
     result, _ = audited
     clients, written = result.clients, read_csv(result.folder / "clients.csv")
@@ -74,6 +76,7 @@ def test_a_notebook_gets_the_figures_and_users_text_as_text(audited):
     assert "<b>$a$" not in html
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["format-1/dflmv", "study-1/first"])
 def test_a_folder_of_the_release_opens(name):
     result = RunResult.read(FIXTURES / name)

@@ -50,6 +50,7 @@ def test_with_equal_speeds_and_a_full_quorum_async_is_sync(topology):
     assert play(clock(topology, 6, asynchronous=True), 4) == play(clock(topology, 6), 4)
 
 
+@pytest.mark.long
 def test_offline_peers_and_lost_messages_come_at_their_rates():
     history = play(clock("complete", 10, offline_rate=0.3), 20)
     assert {len(turns) for turns in history} == {7}
@@ -67,6 +68,7 @@ def test_a_peer_never_gets_what_was_sent_while_it_was_offline():
         assert {peer, sender} <= history[round - 1].keys()
 
 
+@pytest.mark.long
 @given(
     st.sampled_from(["ring", "random", "complete"]),
     st.builds(

@@ -8,6 +8,8 @@ from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.protocol import ModelRef
 from tests.support import distance, label_rows, lines, products, weights
 
+pytestmark = pytest.mark.long
+
 MODEL_BYTES = 4 * (64 * 128 + 128 + 128 * 64 + 64 + 64 * 10 + 10)
 
 

@@ -21,6 +21,7 @@ def test_fixed_graphs():
         assert links(name, 1) == [[]]
 
 
+@pytest.mark.long
 def test_random_partners_are_redrawn_each_round_evenly_from_all_others():
     assert links("random", 9) == links("random", 9) != links("random", 9, seed=1)
     counts = Counter(other for round in range(400) for other in set(links("random", 5, round)[2]))

@@ -27,6 +27,7 @@ def test_its_model_opens(frozen):
     assert (saved.architecture, saved.task) == ("mlp", DATASETS["digits"].task)
 
 
+@pytest.mark.long
 def test_its_settings_repeat_it_and_no_field_has_gone(frozen, tmp_path):
     again = fedlabelnoise.run(frozen / "config.yaml", out=tmp_path, progress=False, report=False)
     assert distance(weights(again.folder), weights(frozen)) < 1e-4
@@ -35,6 +36,7 @@ def test_its_settings_repeat_it_and_no_field_has_gone(frozen, tmp_path):
     assert label_rows(again.folder, 0)[0].keys() == label_rows(frozen, 0)[0].keys()
 
 
+@pytest.mark.long
 def test_its_checkpoint_and_client_state_resume(frozen, tmp_path):
     copy = shutil.copytree(frozen, tmp_path / "copy")
     fedlabelnoise.resume(copy, rounds=3, progress=False, report=False)

@@ -33,6 +33,7 @@ def test_its_model_and_schema_predict_as_they_did(study, cli):
     assert confidences[0] == pytest.approx(confidences[1], abs=1e-4)
 
 
+@pytest.mark.long
 def test_its_run_resumes_and_its_label_list_can_be_reviewed(study):
     first, keys = study / "first", {"data_dir": study / "north", "progress": False}
     rows = label_rows(first, 0)
@@ -47,6 +48,7 @@ def test_its_run_resumes_and_its_label_list_can_be_reviewed(study):
     assert distance(weights(first), weights(unbroken.folder)) < 1e-4
 
 
+@pytest.mark.long
 def test_its_deployment_goes_on_with_the_sites_state_and_logs(study):
     summary = Stage(study).run(model="linear", method="fedtwin-knn", rounds=3)
     assert (summary["client_failures"], summary["sites_missed_end"]) == (0, [])

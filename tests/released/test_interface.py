@@ -50,6 +50,7 @@ def test_renamed_fields_are_written_and_read_by_their_released_names():
     assert evidence.voters is evidence.peer_probs
 
 
+@pytest.mark.long
 def test_a_released_planner_still_gets_voters(run, monkeypatch):
     heard, seen = [], []
 

@@ -11,6 +11,8 @@ import pytest
 
 from tests.reviewing import serving, session_of
 
+pytestmark = pytest.mark.long
+
 DECISION = {"choices": [{"row": 0, "state": 0, "seen": -1}]}
 
 
@@ -20,7 +22,6 @@ def client():
         yield client
 
 
-@pytest.mark.long
 def test_it_answers_only_its_own_page(folder, client):
     with serving(folder) as server:
         address = urlsplit(server.link)
@@ -63,7 +64,6 @@ def test_a_taken_port_and_a_second_server_are_refused(folder, cli):
         assert "being reviewed already" in cli("review", folder, "--no-browser").stderr
 
 
-@pytest.mark.long
 def test_the_command_has_a_decision_on_disk_when_it_confirms_it(folder, client):
     command = [sys.executable, "-m", "fedlabelnoise", "review", folder, "--no-browser"]
 

@@ -62,6 +62,7 @@ def test_filters_and_search(session):
     assert rows(session, search=" 000", client=1) == [0]
 
 
+@pytest.mark.long
 def test_a_row_shows_its_own_cells_but_no_true_label(tmp_path):
     table = [row | {"truth": row["label"]} for row in animals()]
     folder = audit(
@@ -102,6 +103,7 @@ def test_decisions_and_undo_outlast_the_server(session, folder):
         again.undo(None)
 
 
+@pytest.mark.long
 def test_a_line_that_was_cut_off_costs_only_itself(session, folder):
     decide(session, {0: "cat"})
     decide(session, {1: "dog", 2: "owl"})
@@ -137,6 +139,7 @@ def test_a_tab_that_is_behind_cannot_overwrite_a_decision(session):
     assert states(session, 0, 1) == [CAT, OPEN]
 
 
+@pytest.mark.long
 def test_of_the_page_and_a_spreadsheet_the_later_entry_stands(session, folder):
     type_into(folder / "labels/west.csv", {"003": "owl", "004": "dog", "005": "owl"})
     session.status()
@@ -233,6 +236,7 @@ def test_a_benchmark_with_synthetic_noise_shows_the_labels_that_its_clients_had(
     assert taken_by_next_run(folder) == {"5": "3"}
 
 
+@pytest.mark.long
 def test_progress_counts_recent_errors_and_says_when_they_dry_up(session):
     for row in rows(session)[:55]:
         status = decide(session, {row: CLASSES[row % 3]})["status"]

@@ -72,6 +72,7 @@ def server(tmp_path):
     return Server(tmp_path)
 
 
+@pytest.mark.long
 def test_a_site_gives_the_share_of_one_secret_of_each_site_and_never_the_other(server):
     server.mask()
     listed = server.confirm([0, 1, 2, 3], signers=[0, 1, 2])

@@ -15,6 +15,7 @@ from tests.support import SMALL, label_rows, lines
 pytestmark = pytest.mark.usefixtures("plug_ins")
 
 
+@pytest.mark.long
 def test_a_round_in_which_nothing_is_kept_is_skipped_and_says_why(run):
     """flower#7708, DivideMix#49"""
     result = run(method="drop-all", options="only-round=2")
@@ -25,6 +26,7 @@ def test_a_round_in_which_nothing_is_kept_is_skipped_and_says_why(run):
     assert result.summary["skipped_rounds"] == 1
 
 
+@pytest.mark.long
 def test_rounds_that_keep_being_skipped_end_the_run(run, tmp_path):
     with pytest.raises(RunError, match="round 5 after 5 skipped in a row: no client kept"):
         run(method="drop-all", rounds=30, out=tmp_path)
@@ -32,6 +34,7 @@ def test_rounds_that_keep_being_skipped_end_the_run(run, tmp_path):
     assert not (tmp_path / "summary.json").exists()
 
 
+@pytest.mark.long
 def test_one_failing_client_is_named_and_the_rest_go_on(run):
     """flower#1400"""
     result = run(method="fragile", options="larger-than=358,until=2")  # only client 0 has 359
@@ -43,6 +46,7 @@ def test_one_failing_client_is_named_and_the_rest_go_on(run):
     assert "Traceback" in (result.folder / "engine.log").read_text()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("rounds", "when"), [(9, "round 6"), (3, "the closing pass")])
 def test_when_all_clients_keep_failing_so_does_the_run(run, rounds, when):
     """flower#1400"""
@@ -50,12 +54,14 @@ def test_when_all_clients_keep_failing_so_does_the_run(run, rounds, when):
         run(method="fragile", rounds=rounds)
 
 
+@pytest.mark.long
 def test_a_client_that_fails_in_the_closing_pass_is_named(run):
     result = run(method="fragile", options="larger-than=358,since=4")
     assert "Client 0 failed in the closing pass" in result.summary["warnings"][0]
     assert sorted(path.stem for path in (result.folder / "labels").iterdir()) == ["1", "2", "3"]
 
 
+@pytest.mark.long
 def test_state_outlasts_the_rounds_a_client_sits_out_and_never_leaks(run):
     """flower#2216"""
     folder = run(method="counter", clients=8, fraction=0.25, rounds=7, warmup_rounds=0).folder
@@ -65,12 +71,14 @@ def test_state_outlasts_the_rounds_a_client_sits_out_and_never_leaks(run):
     assert len(set(counted)) > 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["fedknn", "dflmv", "cflmv", "pens-select"])
 def test_a_single_client_runs(run, method):
     """flower#4147"""
     assert run(method=method, clients=1).summary["accuracy"] > 0.5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["fedtwin-cores", "fedcoravg", "pknn"])
 def test_clients_with_one_sample_or_one_class_train(run, method):
     """FedML#175"""
@@ -79,6 +87,7 @@ def test_clients_with_one_sample_or_one_class_train(run, method):
     assert result.summary["client_failures"] == 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["fedtwin-knn", "dflmv"])
 def test_idle_clients_hold_no_tensor(tmp_path, method):
     """flower#1376"""
@@ -94,6 +103,7 @@ def test_idle_clients_hold_no_tensor(tmp_path, method):
     assert held[0] == held[1]
 
 
+@pytest.mark.long
 def test_a_run_leaves_the_callers_global_state_alone(run):
     def state():
         legacy = np.random.get_state()[1]  # noqa: NPY002

@@ -6,6 +6,8 @@ import yaml
 import fedlabelnoise
 from tests.user_files import CLASSES, animals, read_csv, write_csv
 
+pytestmark = pytest.mark.long
+
 QUIET = {"progress": False, "report": False}
 
 

@@ -20,6 +20,8 @@ from fedlabelnoise.strategies import registry
 from tests.data.benchmarks.test_catalog import IMAGES, encode, write_set
 from tests.support import SMALL, lines, long_enough, products
 
+pytestmark = pytest.mark.long
+
 KEYS = {"rounds": 5, "correction_round": 3, "fraction": 0.5, "train_samples": 200}
 TROUBLE = {"timing": "async", "speed_spread": 2, "offline_rate": 0.2, "message_loss": 0.1}
 

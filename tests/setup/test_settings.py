@@ -22,6 +22,7 @@ def test_a_yaml_file_reads_the_same_however_it_was_typed(tmp_path, text, encodin
     assert resolve(read_yaml(path)).as_keys() == resolve(CLEAN).as_keys()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -8,6 +8,8 @@ import fedlabelnoise
 from fedlabelnoise import InputError
 from tests.support import EXAMPLE, lines, products
 
+pytestmark = pytest.mark.long
+
 KEYS = {"rounds": 8, "warmup_rounds": 5, "batch_size": 16, "eval_every": 0}
 
 

@@ -6,6 +6,7 @@ from tests.support import label_rows, lines
 pytestmark = pytest.mark.usefixtures("plug_ins")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("topology", ["star", "ring"])
 @pytest.mark.parametrize(
     "options", ["step=0.5,drop=7", " Step = 5e-1, drop=7,", {"step": 0.5, "drop": 7}]
@@ -17,10 +18,12 @@ def test_a_plug_in_is_found_and_gets_its_typed_options(run, topology, options):
     assert float(label_rows(folder, 0)[0]["score"]) == 0.5 * 3  # two rounds and the closing pass
 
 
+@pytest.mark.long
 def test_another_methods_option_is_accepted_so_that_one_file_compares_methods(run):
     assert run(method="fedavg", options="mu=1,step=2", vote="soft").summary["rounds"] == 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "options", "message"),
     [
@@ -39,6 +42,7 @@ def test_a_plug_in_that_cannot_work_is_refused(run, method, options, message):
         run(method=method, options=options)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

@@ -11,6 +11,7 @@ TINY = {"dataset": "digits", "model": "mlp", "train-samples": 300, "clients": 10
 TINY |= {"local-epochs": 1, "correction-round": 2, "classes-per-client": 5}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_both_forms_load_and_a_tiny_cell_runs(file, tmp_path):
     full, reduced = read_cells(file), read_cells(file, reduced=True)
@@ -20,6 +21,7 @@ def test_both_forms_load_and_a_tiny_cell_runs(file, tmp_path):
     assert (outcome.status, outcome.error) == ("done", "")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "file", [f for f in FILES if "table" in f.stem], ids=lambda file: file.stem
 )

@@ -31,6 +31,7 @@ def sweep(cli):
     return sweep
 
 
+@pytest.mark.long
 def test_cells_equal_single_runs_and_the_table_holds_their_mean(sweep, run):
     assert sweep().exit_code == 0
     singles = [run(**BASE, seed=seed) for seed in (0, 1)]
@@ -42,6 +43,7 @@ def test_cells_equal_single_runs_and_the_table_holds_their_mean(sweep, run):
     assert row == pytest.approx([np.mean(found), np.std(found, ddof=1), 2])
 
 
+@pytest.mark.long
 def test_a_sweep_stopped_in_a_cell_ends_with_the_same_table(sweep, monkeypatch):
     sweep(out="whole")
     written, append = [], RunFolder.append_round
@@ -59,6 +61,7 @@ def test_a_sweep_stopped_in_a_cell_ends_with_the_same_table(sweep, monkeypatch):
     assert Path("out/table.md").read_text() == Path("whole/table.md").read_text()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["idea.py:unlikely", "unlikely"])
 def test_an_edited_plug_in_runs_again_and_the_others_do_not(sweep, plug_ins, method):
     grid = {"method": ["fedavg", method]}
@@ -70,6 +73,7 @@ def test_an_edited_plug_in_runs_again_and_the_others_do_not(sweep, plug_ins, met
     assert sweep(grid=grid).stderr.count("already done") == 1
 
 
+@pytest.mark.long
 def test_failing_cells_are_marked_and_the_rest_go_on(sweep):
     cases = {"refused": {"method": "fedcorr"}, "diverges": {"lr": 1e9}, "fine": {}, "same": {}}
     assert sweep(grid={"case": cases}).exit_code == 1
@@ -94,6 +98,7 @@ def test_a_dry_run_lists_the_cells_and_writes_nothing(sweep):
     assert not Path("out").exists()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("sections", "cause"),
     [
@@ -173,6 +178,7 @@ def test_a_sweep_killed_on_ray_ends_with_the_same_table_and_repeats_no_cell(swee
     assert Path("out/table.md").read_text() == Path("whole/table.md").read_text()
 
 
+@pytest.mark.long
 def test_the_example_runs_and_is_reported(cli):
     shutil.copytree(EXAMPLE.parent, "examples")
     words = ["--reduced", "--jobs", 1, "--set", "labels=pairflip 0.3", "--set", "train-samples=300"]
@@ -181,6 +187,7 @@ def test_the_example_runs_and_is_reported(cli):
     assert not list(Path("out/cells").rglob("report.html"))
 
 
+@pytest.mark.long
 def test_a_number_in_a_legend_comes_with_its_axis(sweep):
     grid = {"method": ["fedavg"], "noise-rate": [0.1, 0.2]}
     assert sweep(grid=grid, base=BASE | {"report": True}).exit_code == 0

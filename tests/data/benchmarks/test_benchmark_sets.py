@@ -88,6 +88,7 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.long
 def test_human_labels_get_no_added_noise_unless_asked(run, tmp_path):
     write_cifar(tmp_path)
     keys = TINY | {"dataset": "cifar10n", "data_dir": tmp_path}
@@ -145,6 +146,7 @@ def test_clothing1m_scores_detection_where_images_have_both_labels(run, tmp_path
     assert verified["recall_wrong"] in (0, 0.5, 1)
 
 
+@pytest.mark.long
 def test_images_too_many_for_the_cache_stream_from_their_files(run, tmp_path, monkeypatch):
     write_clothing(tmp_path)
     keys = TINY | {"dataset": "clothing1m", "data_dir": tmp_path, "train_samples": 8, "lr": 1e-5}
@@ -164,6 +166,7 @@ def test_animal10n_as_flat_images_or_class_folders(tmp_path, name):
     assert (sorted(rows), train.y.tolist()) == ([*range(16)], TRUE[rows].tolist())
 
 
+@pytest.mark.long
 def test_animal10n_as_big_endian_records(run, tmp_path):
     records = [struct.pack(">II", row, TRUE[row]) + PIXELS[row].tobytes() for row in range(20)]
     (tmp_path / "data_batch_1.bin").write_bytes(b"".join(records))

@@ -100,6 +100,7 @@ def url(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.long
 def test_download_fetches_only_when_asked(tmp_path, monkeypatch, url):
     mirror, target = tmp_path / "mirror", str(tmp_path / "data")
     write_set(mirror, "{}.gz".format, gzip.compress)
@@ -114,6 +115,7 @@ def test_download_fetches_only_when_asked(tmp_path, monkeypatch, url):
     assert catalog.load("mnist", target, download=True).train.y.tolist() == LABELS.tolist()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "variable", "sizes"),
     [

@@ -88,6 +88,7 @@ def test_a_tie_favours_no_class_and_no_row(federation):
     assert one.y.mean() == pytest.approx(0.5, abs=0.075)  # three standard errors
 
 
+@pytest.mark.long
 @given(st.dictionaries(st.tuples(st.integers(0, 4), st.integers(0, 4)), st.integers(0, 2)))
 def test_a_samples_label_has_the_most_votes(tmp_path_factory, votes):
     votes |= {(8, 0): 0, (9, 0): 1}
@@ -99,6 +100,7 @@ def test_a_samples_label_has_the_most_votes(tmp_path_factory, votes):
         assert counts[label] == max(counts.values())
 
 
+@pytest.mark.long
 @given(st.lists(st.integers(1, 3), min_size=1, max_size=6), st.data())
 def test_any_rows_keep_their_own_answers(counts, data):
     sample = np.repeat(np.arange(len(counts)), counts)

@@ -17,6 +17,8 @@ from fedlabelnoise.data.schema_file import read_schema
 from tests.networks import Apply
 from tests.support import products
 
+pytestmark = pytest.mark.long
+
 RNG = np.random.default_rng(0)
 Y = np.arange(60) % 2
 IDS = RNG.integers(1, 6, (60, 7)) + 5 * Y[:, None]
@@ -54,12 +56,10 @@ def test_token_ids_reach_an_embedding_exactly(run, ids, model):
     assert fedlabelnoise.predict(result.folder, ids[:4], model=model).labels == list("0101")
 
 
-@pytest.mark.long
 def test_ids_are_not_blended_by_mixup(run):
     assert run(train=(IDS, Y), model=bag(), **LEARN | {"method": "fedcorr"}).summary["rounds"] == 4
 
 
-@pytest.mark.long
 def test_one_id_beyond_the_embedding_is_refused(run):
     beyond = IDS.copy()
     beyond[37, 3] = 11
@@ -95,7 +95,6 @@ def test_a_network_that_takes_either_form_gets_what_the_built_in_ones_get(run, x
     assert own["labels/0.csv"] == built_in["labels/0.csv"]
 
 
-@pytest.mark.long
 def test_a_built_in_network_gets_floats_whatever_the_model_or_the_schema_says(run, tmp_path):
     assert form(run(train=(IDS, Y), model=bag(), method="jackknife")) is None
     schema = tmp_path / "schema.yaml"
@@ -110,7 +109,6 @@ def test_volumes_are_scaled_for_a_built_in_network(run):
     assert result.summary["accuracy"] > 0.9
 
 
-@pytest.mark.long
 def test_a_sparse_matrix_is_never_dense_as_a_whole(run, monkeypatch):
     rows, columns, y = 800, 50_000, np.arange(800) % 2
     x = sparse.coo_array((np.full(rows, 0.01), (np.arange(rows), y * 49_999)), (rows, columns))

@@ -96,6 +96,7 @@ def test_pickled_arrays_are_not_opened(tmp_path):
         load(tmp_path)
 
 
+@pytest.mark.long
 def test_images_beyond_the_memory_train_to_the_same_result(run, tmp_path, monkeypatch):
     image_folder(tmp_path / "data/train")
     resident = run(**files(tmp_path / "data"), **SMALL_CNN)
@@ -105,6 +106,7 @@ def test_images_beyond_the_memory_train_to_the_same_result(run, tmp_path, monkey
     )
 
 
+@pytest.mark.long
 def test_a_replaced_image_is_not_taken_from_the_cache(run, tmp_path):
     train = image_folder(tmp_path / "data/train")
     before = run(**files(train.parent), **SMALL_CNN)
@@ -112,6 +114,7 @@ def test_a_replaced_image_is_not_taken_from_the_cache(run, tmp_path):
     assert products(run(**files(train.parent), **SMALL_CNN).folder) != products(before.folder)
 
 
+@pytest.mark.long
 def test_the_contact_sheet_shows_the_suspect_first_and_names_stay_text(run, tmp_path):
     train = image_folder(tmp_path / "data/train", count=10)
     (train / "blue/0.png").rename(train / "red/<script>.png")

@@ -50,6 +50,7 @@ def test_ids_come_back_unchanged_and_a_formula_stays_text(listed):
     assert listed["003"]["given"] == listed["000"]["suggested"] == "'=1+1"
 
 
+@pytest.mark.long
 def test_reviewed_rows_are_trusted_and_carried_forward(run, data, review):
     # 001 is confirmed although its neighbours disagree.
     rows, result = review({"000": "=1+1", "001": " Owl", "003": "'=1+1"})
@@ -62,6 +63,7 @@ def test_reviewed_rows_are_trusted_and_carried_forward(run, data, review):
     assert products(third.folder) == products(result.folder)
 
 
+@pytest.mark.long
 def test_a_reviewed_label_trains_as_a_corrected_file_does(run, data, listed, tmp_path):
     path = write_csv(tmp_path / "r.csv", [listed["001"] | {"reviewed": "dog"}])
     reviewed = run(**files(data, clients=1), method="fedavg", reviewed_labels=path)
@@ -76,6 +78,7 @@ def test_a_reviewed_label_trains_as_a_corrected_file_does(run, data, listed, tmp
     )
 
 
+@pytest.mark.long
 def test_a_list_that_a_spreadsheet_saved_is_understood(review):
     def as_saved(row):
         return row | {"id": int(row["id"]), "score": row["score"].replace(".", ",")}
@@ -84,6 +87,7 @@ def test_a_list_that_a_spreadsheet_saved_is_understood(review):
     assert {id: row["reviewed"] for id, row in rows.items() if row["reviewed"]} == {"007": "owl"}
 
 
+@pytest.mark.long
 def test_a_list_saved_as_a_workbook_is_understood(run, data, listed, tmp_path):
     book, row = openpyxl.Workbook(), listed["007"] | {"id": 7, "reviewed": "owl"}
     book.active.append(list(row))
@@ -93,6 +97,7 @@ def test_a_list_saved_as_a_workbook_is_understood(run, data, listed, tmp_path):
     assert [r["id"] for r in read_csv(folder / "labels/0.csv") if r["reviewed"]] == ["007"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("entries", "cause"), [({}, "no list with an entry"), ({"000": "ok"}, "row .*'ok' is none of")]
 )
@@ -154,6 +159,7 @@ def test_reviews_of_samples_that_are_set_aside_are_accepted(data, tmp_path, cut)
     assert f"so keep {path}" in federation.dataset.notes[-1]
 
 
+@pytest.mark.long
 def test_a_run_folder_gives_the_entries_of_its_queue_and_its_lists(data, review):
     folder, dataset = review({"000": "owl"})[1].folder, load(data)
 

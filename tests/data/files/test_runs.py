@@ -15,6 +15,8 @@ from fedlabelnoise.methods.feddual.knn import Knn
 from tests.support import products
 from tests.user_files import animals, files, image_folder, read_csv, table_folder, write_csv
 
+pytestmark = pytest.mark.long
+
 LEARN = {"rounds": 6, "batch_size": 8, "lr": 0.05}
 OWN_MODEL = """
 from torch import nn

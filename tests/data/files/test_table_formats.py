@@ -142,6 +142,7 @@ def test_cells_survive_any_separator_and_encoding(tmp_path_factory, cells, separ
     assert tables.read_table(path, ["label"]).columns["a"].tolist() == list(map(str.strip, cells))
 
 
+@pytest.mark.long
 def test_a_header_of_ten_thousand_columns_and_a_long_cell_are_read(tmp_path):
     row = {f"expression_of_gene_{n}": n for n in range(10_000)} | {"label": "x" * 200_000}
     table = tables.read_table(write_csv(tmp_path / "t.csv", [row]), ["label"])

@@ -47,6 +47,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("change", VARIANTS.values(), ids=VARIANTS)
 def test_a_variant_reads_as_the_clean_file(tmp_path, clean, change):
     assert change(clean) != clean

@@ -99,6 +99,7 @@ def test_a_date_is_known_as_any_country_writes_it(day, locale, length):
     assert is_date(format_date(day, length, locale))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "spelling", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y", "%d-%b", "%Y-%m", "%Y%m%d", "%Y-%m-%dT08:30Z"]
 )

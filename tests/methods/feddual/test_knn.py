@@ -13,6 +13,7 @@ from fedlabelnoise.setup.settings import resolve
 from fedlabelnoise.strategies import registry
 
 
+@pytest.mark.long
 @given(st.integers(2, 80), st.integers(1, 15), st.integers(0, 2**32), st.sampled_from([1, 2**23]))
 def test_equals_scikit_learn(samples, k, seed, block):
     rng = np.random.default_rng(seed)
@@ -27,6 +28,7 @@ def test_equals_scikit_learn(samples, k, seed, block):
     assert verdict.keep.tolist() == (verdict.score <= 0.5).tolist()
 
 
+@pytest.mark.long
 @given(st.integers(2, 60), st.integers(1, 15), st.integers(0, 2**32))
 def test_counted_votes_equal_scikit_learns_shares(samples, k, seed):
     rng = np.random.default_rng(seed)
@@ -55,6 +57,7 @@ def test_by_pencil():
     assert verdict.score == pytest.approx([1 / 3, 1 / 3, 2 / 3, 0, 0, 0])
 
 
+@pytest.mark.long
 def test_the_full_similarity_matrix_is_never_built(monkeypatch):
     monkeypatch.setattr(neighbours, "BLOCK_CELLS", 2**18)
     features = np.random.default_rng(0).random((5000, 4), dtype=np.float32)

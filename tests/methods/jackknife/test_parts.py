@@ -67,6 +67,7 @@ def test_the_descent_reaches_scikit_learns_regression():
     assert pytest.approx(reference.coef_, abs=0.01) == weights[:-1].T
 
 
+@pytest.mark.long
 @given(st.integers(0, 30), st.integers(2, 40), st.floats(0.01, 5), st.integers(0, 99))
 def test_any_batch_gets_scores_that_agree_with_its_flags(count, classes, evenness, seed):
     rng = np.random.default_rng(seed)

@@ -24,6 +24,7 @@ def test_sce_equals_the_papers_two_sums():
     )
 
 
+@pytest.mark.long
 def test_confident_learning_drops_the_samples_that_are_sure_of_another_class():
     true = np.arange(30) % 3
     given = np.where(np.arange(30) < 3, (true + 1) % 3, true)

@@ -59,6 +59,7 @@ def test_fedcorr_visits_each_client_then_trains_the_clean_ones_then_all():
     assert state["noise"].tolist() == [0, 0, 0.5, 0.5]
 
 
+@pytest.mark.long
 def test_in_its_own_setting_fedcorr_mends_the_noisy_clients_labels(run):
     noise = {"noise_spread": "some-clients", "noisy_clients": 0.5, "noise_support": "all"}
     keys = {"rounds": 16, "local_epochs": 3, "batch_size": 16, "lr": 0.03, "eval_every": 0}
@@ -104,6 +105,7 @@ def test_fednoros_soft_labels_have_the_gradient_of_the_papers_two_terms():
     assert torch.allclose(one, other)
 
 
+@pytest.mark.long
 def test_fednoro_surveys_once_after_a_tenth_of_the_run(run):
     sent = [line.get("values") for line in lines(run(method="fednoro", rounds=10).folder)]
     assert [round for round, values in enumerate(sent, 1) if values] == [2]
@@ -122,6 +124,7 @@ def test_co_teaching_forgets_nothing_in_the_first_round():
     assert criterion(batch).value.item() == pytest.approx((log(4) + log(4 / 3)) / 2 + log(2))
 
 
+@pytest.mark.long
 def test_a_pair_is_saved_as_one_ordinary_network(run):
     paired, test = run(method="coteaching"), catalog.load("digits", "").test
     assert weights(paired.folder).keys() == weights(run(method="fedavg").folder).keys()

@@ -13,6 +13,8 @@ from fedlabelnoise.outputs.report.owner import galleries
 from tests.outputs.report.pages import Page
 from tests.user_files import CLASSES, animals, files, image_folder, read_csv, write_csv
 
+pytestmark = pytest.mark.long
+
 HOSTILE = ("<script>alert(1)</script>", '"><img src=x> & {{ 7*7 }}', "</table><h2>")
 
 TOKEN_NETWORK = """
@@ -221,7 +223,6 @@ def test_reviewed_samples_are_counted_and_no_longer_shown(tmp_path):
     assert sorted(row["Id"] for row in page.table("3.")) == [f"{n:03}" for n in range(1, 24)]
 
 
-@pytest.mark.long
 def test_a_table_with_a_text_shows_both_in_the_users_units(tmp_path):
     rows = [r | {"text": f"a {r['label']}, number {r['id']}"} for r in with_clients(animals(120))]
     for row in rows[80:]:
@@ -247,7 +248,6 @@ def test_token_ids_get_a_page_without_distances(tmp_path):
     assert "Outliers" not in page.under
 
 
-@pytest.mark.long
 def test_the_page_stays_small_with_many_clients_classes_and_columns(tmp_path):
     rng, y = np.random.default_rng(0), np.arange(1500) % 150
     x = rng.normal(size=(150, 80))[y] + rng.normal(size=(1500, 80))
@@ -263,7 +263,6 @@ def test_the_page_stays_small_with_many_clients_classes_and_columns(tmp_path):
     assert "clients.csv has all 70" in page.under["Clients"]
 
 
-@pytest.mark.long
 def test_a_small_audit_imports_neither_matplotlib_nor_scikit_learn(tmp_path):
     train = write_csv(tmp_path / "a.csv", with_clients(animals(wrong=3)))
     code = "import sys, fedlabelnoise as f; f.audit(*sys.argv[1:]); print(*sys.modules)"

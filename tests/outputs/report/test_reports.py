@@ -18,6 +18,8 @@ from fedlabelnoise.outputs.report.runs import grouped, read_finished
 from tests.support import label_rows, lines
 from tests.user_files import files, table_folder
 
+pytestmark = pytest.mark.long
+
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 NAMES = ("<script>alert(1)</script>", "a_b & c", "$\\x$")
 INSPECTOR = """<iframe src="PAGE"></iframe><script>onload = () => {
