@@ -27,7 +27,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Pair:
+class AloneAndTogether:
     alone: Estimate
     together: Estimate
 
@@ -41,14 +41,18 @@ class Comparison:
     """Of one client, on the rows that were used."""
 
     rows: Share
-    accuracy: Pair
-    auc: Pair | None
+    accuracy: AloneAndTogether
+    auc: AloneAndTogether | None
 
     @classmethod
     def of(cls, rows: Share, alone: Floats, together: Floats, labels: Ints) -> "Comparison":
         right = (Estimate.of_share(scores.argmax(axis=1) == labels) for scores in (alone, together))
         own, shared = steady_auc(alone, labels), steady_auc(together, labels)
-        return cls(rows, Pair(*right), Pair(own, shared) if own and shared else None)
+        return cls(
+            rows,
+            AloneAndTogether(*right),
+            AloneAndTogether(own, shared) if own and shared else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -99,9 +103,9 @@ def steady_auc(scores: Floats, labels: Ints) -> Estimate | None:
     return Estimate.of_auc(scores, labels)
 
 
-def pooled(pairs: Sequence[tuple[Pair, Ints]]) -> Pair:
+def pooled(pairs: Sequence[tuple[AloneAndTogether, Ints]]) -> AloneAndTogether:
     """Average clients' figures, each given with its test rows, by the number of those."""
-    return Pair(
+    return AloneAndTogether(
         Estimate.pooled([(pair.alone, rows) for pair, rows in pairs]),
         Estimate.pooled([(pair.together, rows) for pair, rows in pairs]),
     )

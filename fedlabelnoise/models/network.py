@@ -19,10 +19,10 @@ from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError, describe
 from fedlabelnoise.models import trials
 from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
+from fedlabelnoise.models.builders import as_builder
 from fedlabelnoise.models.calling import Calling
 from fedlabelnoise.models.choice import builder, is_timm
 from fedlabelnoise.models.inputs import Inputs, batch_size, batches
-from fedlabelnoise.models.own import as_builder
 from fedlabelnoise.models.pair import Pair, first_of
 from fedlabelnoise.models.probing import saved_bytes, stacking_layout
 from fedlabelnoise.models.stacking import Stack

@@ -14,9 +14,9 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from fedlabelnoise.errors import FedLabelNoiseError, InputError
-from fedlabelnoise.review.desk import ConflictError
 from fedlabelnoise.review.guard import Guard
 from fedlabelnoise.review.queue import Filters
+from fedlabelnoise.review.review_state import ConflictError
 from fedlabelnoise.review.session import Choices, Json, Session
 
 IMAGE_SIDES = {"small": 384, "large": 1600}

@@ -4,8 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from fedlabelnoise.review import spot_check
-from fedlabelnoise.review.desk import OPEN, UNSURE, Desk
 from fedlabelnoise.review.queue import Queue
+from fedlabelnoise.review.review_state import OPEN, UNSURE, ReviewState
 
 RECENT = 50
 """The recent share of real errors is taken over so many decisions."""
@@ -16,17 +16,17 @@ DRY = 0.1
 class Progress:
     """A review's figures at one moment."""
 
-    def __init__(self, desk: Desk, queue: Queue) -> None:
-        self._desk, self._queue = desk, queue
-        suspects, checked = queue.suspects, desk.spot_checked
-        self._estimate = spot_check.estimate(suspects.given[checked], desk.states[checked])
+    def __init__(self, review_state: ReviewState, queue: Queue) -> None:
+        self._review_state, self._queue = review_state, queue
+        suspects, checked = queue.suspects, review_state.spot_checked
+        self._estimate = spot_check.estimate(suspects.given[checked], review_state.states[checked])
         self._corrected = spot_check.corrected_flags(suspects, queue.ranking, self._estimate)
         self.flagged = suspects.flagged if self._corrected is None else self._corrected
 
     def figures(self) -> dict[str, Any]:
-        states, suspects = self._desk.states, self._queue.suspects
+        states, suspects = self._review_state.states, self._queue.suspects
         wrong = (states >= 0) & (states != suspects.given)
-        recent = wrong[self._desk.decided_in_queue(RECENT)]
+        recent = wrong[self._review_state.decided_in_queue(RECENT)]
         return {
             "samples": len(self._queue.ranking),
             "decided": int((states >= 0).sum()),
@@ -37,7 +37,7 @@ class Progress:
             "recent": recent.tolist(),
             "recentSize": RECENT,
             "dry": bool(len(recent) == RECENT and recent.mean() < DRY),
-            "spotChecked": int(self._desk.spot_checked.sum()),
+            "spotChecked": int(self._review_state.spot_checked.sum()),
             "spotBatch": min(spot_check.BATCH, len(self._queue.ranking)),
             "estimate": self._estimate and asdict(self._estimate),
             "correction": self._correction(),

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from fedlabelnoise.arrays import TEXT, Array, Ints
 from fedlabelnoise.outputs.suspects import Suspects
-from fedlabelnoise.review.desk import OPEN, UNSURE
+from fedlabelnoise.review.review_state import OPEN, UNSURE
 
 PAIRS = 40
 """How many confused pairs are offered."""

@@ -11,11 +11,11 @@ from fedlabelnoise.errors import FedLabelNoiseError, InputError
 from fedlabelnoise.outputs.finished_run import FinishedRun
 from fedlabelnoise.review import spot_check
 from fedlabelnoise.review.contents import Contents
-from fedlabelnoise.review.desk import UNSURE, ConflictError, Desk
 from fedlabelnoise.review.progress import Progress
 from fedlabelnoise.review.queue import Filters, Queue
+from fedlabelnoise.review.review_state import UNSURE, ConflictError, ReviewState
 from fedlabelnoise.review.similar import Similar
-from fedlabelnoise.review.update import Update
+from fedlabelnoise.review.update import Rerun
 
 MOST_AT_ONCE = 500
 SIMILAR = 6
@@ -41,10 +41,10 @@ class Session:
 
     def __init__(self, run: FinishedRun) -> None:
         self._run, self._lock = run, threading.Lock()
-        self._desk, self._queue = Desk(run), Queue(run.newest_suspects(), run.ids)
+        self._review_state, self._queue = ReviewState(run), Queue(run.newest_suspects(), run.ids)
         self._contents, self._similar = Contents(run), Similar(run)
         self._drawn = spot_check.draw(run.suspects, run.config.seed)
-        self._update: Update | None = None
+        self._update: Rerun | None = None
         self._update_failure: str | None = None
         self._updates_taken = 0
 
@@ -69,23 +69,25 @@ class Session:
         with self._lock:
             self._take_up_update()
             try:
-                self._desk.take_up_lists()
+                self._review_state.take_up_lists()
             except InputError as error:
                 return self._status() | {"problem": str(error)}
             return self._status()
 
     def queue(self, filters: Filters) -> Json:
         with self._lock:
-            return {"rows": self._queue.rows(filters, self._desk.states).tolist()}
+            return {"rows": self._queue.rows(filters, self._review_state.states).tolist()}
 
     def spot_check(self) -> Json:
         with self._lock:
-            return {"rows": spot_check.next_batch(self._drawn, self._desk.spot_checked).tolist()}
+            return {
+                "rows": spot_check.next_batch(self._drawn, self._review_state.spot_checked).tolist()
+            }
 
     def samples(self, rows: Sequence[int]) -> Json:
         self._check_rows(rows)
         with self._lock:
-            flagged = Progress(self._desk, self._queue).flagged
+            flagged = Progress(self._review_state, self._queue).flagged
             return {
                 "samples": [self._sample(row) | {"flagged": bool(flagged[row])} for row in rows]
             }
@@ -106,26 +108,26 @@ class Session:
         if not all(state == UNSURE or 0 <= state < len(self._run.classes) for state in states):
             raise InputError("There is no such class.")
         with self._lock:
-            due = spot_check.next_batch(self._drawn, self._desk.spot_checked)[:1].tolist()
+            due = spot_check.next_batch(self._drawn, self._review_state.spot_checked)[:1].tolist()
             if asked.spot_check and rows != due:  # picking would spoil the estimate
                 raise ConflictError("The spot check has moved on in another tab.")
             seen = [choice.seen for choice in asked.choices]
-            action = self._desk.decide(rows, states, seen, asked.spot_check)
+            action = self._review_state.decide(rows, states, seen, asked.spot_check)
             return {"action": action, "status": self._status()}
 
     def undo(self, action: int | None) -> Json:
         with self._lock:
-            rows, in_spot_check = self._desk.undo(action)
+            rows, in_spot_check = self._review_state.undo(action)
             return {"rows": rows, "spotCheck": in_spot_check, "status": self._status()}
 
     def update(self) -> Json:
         with self._lock:
             if self._run.config.sites:
                 raise InputError("A site cannot repeat a federated run on its own.")
-            if not (self._desk.states >= 0).any():
+            if not (self._review_state.states >= 0).any():
                 raise InputError("Decide on some samples first.")
             if self._update is None:
-                self._update = Update.start(self._run, self._desk.states)
+                self._update = Rerun.start(self._run, self._review_state.states)
                 self._update_failure = None
             return self._status()
 
@@ -134,8 +136,8 @@ class Session:
             self._update.stop()
 
     def _status(self) -> Json:
-        return Progress(self._desk, self._queue).figures() | {
-            "revision": self._desk.revision,
+        return Progress(self._review_state, self._queue).figures() | {
+            "revision": self._review_state.revision,
             "hasSimilar": self._similar.is_ready,
             "updating": self._update is not None,
             "updateFailure": self._update_failure,
@@ -165,7 +167,7 @@ class Session:
             "given": int(suspects.given[row]),
             "suggested": int(suspects.suggested[row]),
             "score": float(suspects.score[row]),
-            "state": int(self._desk.states[row]),
+            "state": int(self._review_state.states[row]),
         }
 
     def _check_rows(self, rows: Sequence[int]) -> None:

@@ -15,12 +15,12 @@ from fedlabelnoise.outputs.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class Update:
+class Rerun:
     folder: RunFolder
     process: "subprocess.Popen[bytes]"
 
     @classmethod
-    def start(cls, run: FinishedRun, states: Ints) -> "Update":
+    def start(cls, run: FinishedRun, states: Ints) -> "Rerun":
         """The run gets a copy of the reviewed labels, so the user can go on deciding."""
         folder = run.update_folder(max(run.update_numbers(), default=0) + 1)
         reviewed = folder.path / "reviewed.csv"

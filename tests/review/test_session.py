@@ -12,8 +12,8 @@ import fedlabelnoise
 from fedlabelnoise import InputError, RunError
 from fedlabelnoise.outputs.finished_run import FinishedRun
 from fedlabelnoise.review import similar
-from fedlabelnoise.review.desk import OPEN, UNSURE, ConflictError
 from fedlabelnoise.review.queue import Filters
+from fedlabelnoise.review.review_state import OPEN, UNSURE, ConflictError
 from fedlabelnoise.review.session import Choice, Choices
 from tests.reviewing import WRONG, audit, audit_animals, decide, session_of
 from tests.user_files import CLASSES, animals, files, read_csv, table_folder, write_csv

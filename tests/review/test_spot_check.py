@@ -4,7 +4,7 @@ from scipy.stats import binom, chisquare
 
 from fedlabelnoise.outputs.suspects import Suspects
 from fedlabelnoise.review import spot_check
-from fedlabelnoise.review.desk import UNSURE, ConflictError
+from fedlabelnoise.review.review_state import UNSURE, ConflictError
 from tests.reviewing import WRONG, decide, session_of
 from tests.user_files import CLASSES
 

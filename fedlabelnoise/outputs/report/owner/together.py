@@ -5,7 +5,14 @@ import numpy as np
 from fedlabelnoise.arrays import Mask
 from fedlabelnoise.evaluation.intervals import Estimate
 from fedlabelnoise.evaluation.points import Points
-from fedlabelnoise.evaluation.together import CLIENTS, Comparison, Pair, Share, Trial, pooled
+from fedlabelnoise.evaluation.together import (
+    CLIENTS,
+    AloneAndTogether,
+    Comparison,
+    Share,
+    Trial,
+    pooled,
+)
 from fedlabelnoise.outputs.report.owner.blocks import Heading, Note, Paragraph, Part, Table
 from fedlabelnoise.outputs.report.owner.subject import Subject
 from fedlabelnoise.outputs.report.owner.wording import counted, sentences, share_with_interval
@@ -72,7 +79,7 @@ def _clients(subject: Subject, trial: Trial, shares: dict[int, Share]) -> Part:
     return Part(answer, [heading, Paragraph(text), Table(rows), note])
 
 
-def _figures(accuracy: Pair, auc: Pair | None) -> dict[str, str]:
+def _figures(accuracy: AloneAndTogether, auc: AloneAndTogether | None) -> dict[str, str]:
     low, high = np.clip(accuracy.gain.interval, -1, 1) * 100
     figures = {
         "Accuracy alone": f"{accuracy.alone.value:.1%}",
@@ -87,7 +94,7 @@ def _figures(accuracy: Pair, auc: Pair | None) -> dict[str, str]:
     return figures
 
 
-def _verdict(accuracy: Pair, auc: Pair | None) -> str:
+def _verdict(accuracy: AloneAndTogether, auc: AloneAndTogether | None) -> str:
     """Claim only what an interval bears out."""
     points = f"{abs(accuracy.gain.value) * 100:.1f} points"
     if side := _side(accuracy.gain):

@@ -19,7 +19,7 @@ class ConflictError(FedLabelNoiseError):
     """The page asked for something on the strength of a state that is out of date."""
 
 
-class Desk:
+class ReviewState:
     """Not for several threads at once."""
 
     def __init__(self, run: FinishedRun) -> None:
