@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Idle threads sleep: by default they spin, on the core that the other worker needs.
-PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+# One thread for each worker, and idle ones sleep: by default they spin, on the other's core.
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: run test test-quick test-slow lint setup
 
@@ -13,7 +13,7 @@ test: setup ## All tests but the slow ones
 	$(PYTEST)
 
 test-quick: setup ## The tests of single parts, in under a minute
-	OMP_NUM_THREADS=1 $(PYTEST) -m "not (long or flower or slow)"
+	$(PYTEST) -m "not (long or flower or slow)"
 
 test-slow: setup ## Deployments with faults, a Ray cluster, and the longest runs
 	$(PYTEST) -m slow
