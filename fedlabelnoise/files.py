@@ -5,7 +5,7 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,6 +65,12 @@ def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
 
 def write_csv(path: Path, rows: Iterable[Iterable[object]], *, durable: bool = False) -> None:
     write_atomically(path, csv_bytes(rows), durable=durable)
+
+
+def csv_lines(path: Path) -> Iterator[list[str]]:
+    """Read back what `write_csv` wrote, even if a user has since saved it in another encoding."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        yield from csv.reader(file)
 
 
 def remove_partial_writes(folder: Path) -> None:

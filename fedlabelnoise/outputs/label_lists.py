@@ -1,6 +1,5 @@
 """A client's label list: every sample, most suspect first, with a column for the user."""
 
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from fedlabelnoise.data.files.reviews import check_text, ids_of
 from fedlabelnoise.data.spelling import escape
 from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.experiment.federation import Federation
-from fedlabelnoise.files import write_csv
+from fedlabelnoise.files import csv_lines, write_csv
 
 COLUMNS = ["id", "given", "suggested", "score", "flagged", "reviewed"]
 
@@ -45,12 +44,11 @@ class LabelList:
         carried = dict(
             zip(self._ids(rows), self._labels(self.federation.reviewed, rows), strict=True)
         )
-        with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            lines, width = csv.reader(file), len(self._header)
-            return next(lines, None) != self._header or any(
-                len(line) != width or line[len(COLUMNS) - 1] != carried.get(line[0], "")
-                for line in lines
-            )
+        lines, width = csv_lines(self.path), len(self._header)
+        return next(lines, None) != self._header or any(
+            len(line) != width or line[len(COLUMNS) - 1] != carried.get(line[0], "")
+            for line in lines
+        )
 
     @property
     def _header(self) -> list[str]:

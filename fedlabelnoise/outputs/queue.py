@@ -10,7 +10,7 @@ import numpy as np
 
 from fedlabelnoise.arrays import TEXT, Array
 from fedlabelnoise.data.spelling import escape
-from fedlabelnoise.files import write_csv
+from fedlabelnoise.files import csv_lines, write_csv
 from fedlabelnoise.outputs.folder import RunFolder
 
 CLIENT_COLUMNS = ["client", "samples", "flagged", "estimated_noise_rate"]
@@ -23,7 +23,7 @@ def write_queue(folder: RunFolder, clients: Iterable[str]) -> None:
     header: list[str] = []
     pieces, places = [], []
     for client in clients:
-        lines, place = _lines(folder.label_list(client)), 0
+        lines, place = csv_lines(folder.label_list(client)), 0
         header = ["client", *next(lines)]
         while piece := [[escape(client), *line] for line in islice(lines, _PIECE)]:
             pieces.append(np.array(piece, TEXT))
@@ -74,15 +74,10 @@ def is_queue_edited(folder: RunFolder, clients: Iterable[str]) -> bool:
 
 
 def _reviewed(path: Path) -> Iterator[tuple[str, str]]:
-    lines = _lines(path)
+    lines = csv_lines(path)
     header = next(lines, [])
     id, reviewed = header.index("id"), header.index("reviewed")
     return ((line[id], line[reviewed]) for line in lines if line[reviewed])
-
-
-def _lines(path: Path) -> Iterator[list[str]]:
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        yield from csv.reader(file)
 
 
 def _in_order(cells: Array, order: Array) -> Iterator[list[str]]:
