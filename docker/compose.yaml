@@ -1,4 +1,4 @@
-# The three clinics of docs/deployment.md on one machine. Each container sees only its own
+# The three clinics of docs/how-to/deployment.md on one machine. Each container sees only its own
 # folder from `fedlabelnoise deploy init --site`, and a site only its own data.
 #
 #   RUN_AS="$(id -u):$(id -g)" docker compose -f docker/compose.yaml up --build

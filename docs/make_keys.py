@@ -1,4 +1,4 @@
-"""Print docs/keys.md from `RunConfig`: python docs/make_keys.py > docs/keys.md"""
+"""Print the page on keys: python docs/make_keys.py > docs/reference/keys.md"""
 
 from fedlabelnoise.config.keys import KEYS, MAX_CLIENTS, MAX_HOSTS, MAX_ROUNDS, choices
 

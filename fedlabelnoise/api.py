@@ -35,13 +35,13 @@ def run(
 ) -> RunResult:
     """Train a federation, and return its run folder and summary.
 
-    `keys` are those of `docs/keys.md`, with underscores for hyphens. They override the
+    `keys` are those of `docs/reference/keys.md`, with underscores for hyphens. They override the
     YAML `file`. With `progress=False` nothing is printed.
 
     `train` and `test` stand in for `dataset="files"`. Each is a pair `(x, y)`, a dict with
     `x`, `y` and optionally `id` and `client`, a data frame, or a data set of pairs or dicts.
     They are saved in the run folder, under `data/`. `model` may be a function, a class or a
-    network. See `docs/python.md`.
+    network. See `docs/how-to/python.md`.
 
     Raises `InputError` if the settings or data are refused, before any engine starts,
     and `RunError` if the run fails.
@@ -109,7 +109,7 @@ def apply(
     """Write a copy of the run's training table with its reviewed labels, and a log of the changes.
 
     `accept` also takes the suggestions from that score up. `keys` may say where the data has
-    moved, as `data_dir`. Nothing is overwritten. See `docs/review.md`.
+    moved, as `data_dir`. Nothing is overwritten. See `docs/how-to/review.md`.
     """
     return corrections.apply(Path(folder), Path(out), accept, keys)
 

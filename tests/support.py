@@ -81,4 +81,6 @@ def toy_client(samples=24, classes=3, model="mlp", shape=(1, 8, 8), device="cpu"
 
 
 def page(name):
-    return (ROOT / "docs" / name).read_text()
+    """The text of the manual's page of that name, in whichever folder it lies."""
+    [path] = (ROOT / "docs").rglob(name)
+    return path.read_text()

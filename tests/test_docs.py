@@ -12,7 +12,7 @@ from fedlabelnoise.setup.settings import resolve
 from fedlabelnoise.strategies import registry
 from tests.support import EXAMPLE, ROOT, lines, page
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def block(name, language, index=0):

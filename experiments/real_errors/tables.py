@@ -1,4 +1,4 @@
-"""Print the results as the tables of `docs/jackknife.md`. A figure is the mean over its seeds."""
+"""Print the results as the tables of `docs/results.md`. A figure is the mean over its seeds."""
 
 import json
 from collections.abc import Iterator, Sequence

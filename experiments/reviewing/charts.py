@@ -1,4 +1,4 @@
-"""The tables and the figure of `docs/review.md`, from the results."""
+"""The tables and the figure of `docs/how-to/review.md`, from the results."""
 
 from pathlib import Path
 

@@ -25,7 +25,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--cache-dir", default="")
     parser.add_argument("--results", type=Path, default=HERE / "results.csv")
-    parser.add_argument("--figure", type=Path, default=HERE.parents[1] / "docs/reviewing-pays.svg")
+    parser.add_argument(
+        "--figure", type=Path, default=HERE.parents[1] / "docs/images/reviewing-pays.svg"
+    )
     asked, measured = parser.parse_args(), False
 
     @lru_cache(len(SETS))

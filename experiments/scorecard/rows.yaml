@@ -1,4 +1,4 @@
-# The rows of docs/consensus.md. `file` is under experiments/, `data` names a folder of data.py,
+# The rows of docs/explanation/consensus.md. `file` is under experiments/, `data` names a folder of data.py,
 # and `keys` override the file. Rows with the same `truth` have the same partitions and true labels.
 # Co-teaching is told the real noise rate: `forget`, where that is not `noise-rate`.
 "1": {title: "MNIST, symmetric 0.5", file: quick-feddual.yaml, data: mnist, truth: "2"}

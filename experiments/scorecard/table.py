@@ -1,4 +1,4 @@
-"""Read the finished cells: who the rivals are, and the tables of docs/consensus.md."""
+"""Read the finished cells: who the rivals are, and the tables of docs/explanation/consensus.md."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev

@@ -3,7 +3,7 @@
     python experiments/speed/benchmark.py --data-dir MNIST [--blazefl PYTHON] [--pfl PYTHON]
 
 The contenders take turns, each with the machine to itself. To resume a run that was stopped,
-name its folder as `--out`. `docs/performance.md` has the method.
+name its folder as `--out`. `docs/explanation/performance.md` has the method.
 """
 
 import argparse

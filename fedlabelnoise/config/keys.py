@@ -1,4 +1,4 @@
-"""`RunConfig`: the only list of keys. `docs/keys.md` is generated from it."""
+"""`RunConfig`: the only list of keys. `docs/reference/keys.md` is generated from it."""
 
 from collections.abc import Mapping
 from enum import Enum, auto

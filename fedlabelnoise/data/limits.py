@@ -1,4 +1,4 @@
-"""The limits on users' data. `docs/own-data.md` states them."""
+"""The limits on users' data. `docs/reference/own-data.md` states them."""
 
 from fedlabelnoise.errors import InputError
 

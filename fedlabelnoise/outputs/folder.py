@@ -1,4 +1,4 @@
-"""The run folder: where each file goes, and how it is written. See `docs/run-folder.md`."""
+"""The run folder: where and how each file is written. See `docs/reference/run-folder.md`."""
 
 import json
 import secrets

@@ -49,7 +49,7 @@ class Ending:
 
 
 def summarise(outcome: Outcome, ending: Ending) -> dict[str, Any]:
-    """Build the summary. `docs/run-folder.md` explains each field."""
+    """Build the summary. `docs/reference/run-folder.md` explains each field."""
     experiment, rounds = outcome.experiment, outcome.folder.read_rounds()
     config, names, privacy = experiment.config, experiment.task.class_names, experiment.privacy
     lines = [{key: line.get(key) for key in _USED} for line in rounds]

@@ -20,7 +20,7 @@ from fedlabelnoise.seeds import generator
 
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
-    """The simulated network and machines. `docs/keys.md` explains each."""
+    """The simulated network and machines. `docs/reference/keys.md` explains each."""
 
     asynchronous: bool = False
     quorum: int | None = None

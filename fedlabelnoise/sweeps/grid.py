@@ -1,4 +1,4 @@
-"""From a sweep file to its cells. `docs/sweeps.md` has the format."""
+"""From a sweep file to its cells. `docs/how-to/sweeps.md` has the format."""
 
 import math
 from collections.abc import Iterable, Mapping

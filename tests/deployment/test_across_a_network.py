@@ -1,4 +1,4 @@
-"""The heart study of `docs/deployment.md`, with each machine in a network namespace."""
+"""The heart study of `docs/how-to/deployment.md`, with each machine in a network namespace."""
 
 import runpy
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The default method. `docs/consensus.md` has its reasons and its measurements."""
+"""The default method. `docs/explanation/consensus.md` has its reasons and its measurements."""
 
 from typing import Annotated
 

@@ -11,7 +11,7 @@ from fedlabelnoise.methods.feddual.losses import ConfidenceRegularised, ForwardC
 from fedlabelnoise.methods.feddual.p_models import LocalOnly, Twin
 
 BETA = 1.0
-"""CORES publishes 2, for ten classes. `docs/methods.md` says why it is lower here."""
+"""CORES publishes 2, for ten classes. `docs/reference/methods.md` says why it is lower here."""
 
 
 def fedavg(config: RunConfig, *, balance: bool = False) -> Recipe:

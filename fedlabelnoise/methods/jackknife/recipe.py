@@ -9,7 +9,7 @@ from fedlabelnoise.methods.jackknife.private import Mechanism, PrivatePlanner, j
 def jackknife(config: RunConfig) -> Recipe:
     """Judge each label by a model fitted to everyone's other samples. Only sums travel.
 
-    `docs/jackknife.md` gives the method, its sources and its limits.
+    `docs/explanation/jackknife.md` gives the method, its sources and its limits.
     """
     judge = messages.JUDGE
     planner = JackknifePlanner()
