@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 import psutil
 
-from fedlabelnoise import processes
+from fedlabelnoise import platforms, processes
 from fedlabelnoise.deployment import invitation
 from fedlabelnoise.deployment.bundle import Bundle
 from fedlabelnoise.deployment.join_request import JoinRequest, admit
@@ -35,6 +35,7 @@ def rehearse(
 
     `stand_ins` maps names to data folders. With none, the sites are those in `federation`.
     """
+    platforms.refuse_on_windows("deploy rehearse", "Rehearse on Linux or macOS.")
     start, server = time.monotonic(), Bundle.of_server(federation)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty, and a run is never overwritten. Give another --out.")

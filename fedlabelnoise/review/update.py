@@ -1,5 +1,6 @@
 """Repeat the run with the decisions so far, in another process and into a new folder."""
 
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -32,8 +33,11 @@ class Rerun:
         command = [sys.executable, "-m", "fedlabelnoise", "run", str(run.folder.config)]
         for key, value in keys.items():
             command += ["--set", f"{key}={value}"] if value else []
+        environment = os.environ | {"PYTHONIOENCODING": "utf-8"}  # not Windows' code page
         with (folder.path / "update.log").open("wb") as log:
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment
+            )
         return cls(folder, process)
 
     @property
@@ -45,7 +49,7 @@ class Rerun:
         if self.folder.summary.exists():
             return None
         log = self.folder.path / "update.log"
-        lines = log.read_text(errors="replace").strip().splitlines()
+        lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
         return f"{lines[-1] if lines else 'It was stopped.'} See {log}"
 
     def stop(self) -> None:

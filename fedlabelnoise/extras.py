@@ -1,0 +1,27 @@
+"""The optional libraries, and the refusal that names the extra which brings a missing one."""
+
+from importlib.util import find_spec
+
+from fedlabelnoise.errors import InputError
+
+PACKAGES = {
+    "timm": ("timm",),
+    "text": ("sentence-transformers",),
+    "export": ("onnx", "onnxscript"),
+    "privacy": ("dp-accounting",),
+    "cleanlab": ("cleanlab",),
+    "datasets": ("flwr-datasets",),
+    "tensorboard": ("tensorboardX",),
+}
+"""What each extra of `pyproject.toml` installs."""
+
+
+def require(extra: str, needed_by: str, way_out: str = "") -> None:
+    """Refuse unless the extra is installed. This imports nothing, so it is quick."""
+    packages = PACKAGES[extra]
+    if all(find_spec(package.replace("-", "_")) for package in packages):
+        return
+    raise InputError(
+        f"{needed_by} needs the extra fedlabelnoise[{extra}]: "
+        f"run `pip install {' '.join(packages)}`. {way_out}".strip()
+    )
