@@ -12,6 +12,7 @@ from fedlabelnoise.version import __version__ as __version__
 if TYPE_CHECKING:
     from fedlabelnoise.api import apply, audit, export, predict, resume, run
     from fedlabelnoise.clients.client import Client
+    from fedlabelnoise.clients.job import Job
     from fedlabelnoise.clients.losses import (
         Batch,
         BatchLoss,
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     )
     from fedlabelnoise.clients.p_models import PModel, PretrainedModel
     from fedlabelnoise.clients.phases import Phase, StepResult
-    from fedlabelnoise.clients.sgd import Job
     from fedlabelnoise.config.keys import RunConfig
     from fedlabelnoise.data.types import Answers, Task
     from fedlabelnoise.denoisers.base import Evidence, Verdict
@@ -97,6 +97,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "api": ["apply", "audit", "export", "predict", "resume", "run"],
     "clients.client": ["Client"],
+    "clients.job": ["Job"],
     "clients.losses": [
         "Batch",
         "BatchLoss",
@@ -107,7 +108,6 @@ _NAMES_BY_MODULE = {
     ],
     "clients.p_models": ["PModel", "PretrainedModel"],
     "clients.phases": ["Phase", "StepResult"],
-    "clients.sgd": ["Job"],
     "config.keys": ["RunConfig"],
     "data.types": ["Answers", "Task"],
     "denoisers.base": ["Evidence", "Verdict"],

@@ -8,8 +8,9 @@ import torch
 
 from fedlabelnoise import Verdict
 from fedlabelnoise.clients.batched import Batched
+from fedlabelnoise.clients.job import Job
 from fedlabelnoise.clients.losses import CrossEntropy
-from fedlabelnoise.clients.sgd import Job, Sgd
+from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.clients.trainer import OneByOne
 from fedlabelnoise.engines.cohort_size import CACHE_BYTES
 from fedlabelnoise.engines.machine import keep_freed_memory, using_threads

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from fedlabelnoise.arrays import Weights
+from fedlabelnoise.clients.job import Job
 from fedlabelnoise.clients.losses import Batch, Criterion, MeanOf
-from fedlabelnoise.clients.sgd import Job, Sgd, Step
+from fedlabelnoise.clients.sgd import Sgd, Step
 from fedlabelnoise.clients.trainer import OneByOne, Trained
 from fedlabelnoise.models.calling import running_norms
 from fedlabelnoise.models.network import repeatable, torch_seed

@@ -1,18 +1,24 @@
 """One client during one step: its data, what it received, and what it remembers."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import Tensor
 
 from fedlabelnoise import compat
 from fedlabelnoise.arrays import Array, Floats, Ints, Mask, State, Weights, digest
 from fedlabelnoise.data.types import Answers, Partition, Rows, Task
-from fedlabelnoise.models.inputs import BATCH_VALUES, Inputs, standardised
-from fedlabelnoise.models.network import Network, Outputs
 from fedlabelnoise.protocol import Instruction
 from fedlabelnoise.seeds import generator
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedlabelnoise.models.inputs import Inputs
+    from fedlabelnoise.models.network import Network, Outputs
 
 Cache = Callable[[str, Callable[[], Array]], Array]
 """From a name and a computation to its result, which is computed once for a client."""
@@ -90,6 +96,8 @@ class Client:
 
     @property
     def inputs(self) -> Inputs:
+        from fedlabelnoise.models.inputs import standardised
+
         if self._inputs is None:
             x = self.resident or self.partition.x
             self._inputs = standardised(x, self.task, self.network.device)
@@ -97,6 +105,8 @@ class Client:
 
     def batches(self, size: int = 4_096) -> Iterator[Floats]:
         """Read the inputs in order, at most `size` samples at a time, as NumPy arrays."""
+        from fedlabelnoise.models.inputs import BATCH_VALUES
+
         x, size = self.partition.x, min(size, max(1, BATCH_VALUES // self.task.width))
         return (self.task.inputs(x[start : start + size]) for start in range(0, len(x), size))
 

@@ -1,16 +1,18 @@
 """Losses. Each is set up once for a client's step, and then applied batch by batch."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from fedlabelnoise.clients.client import Client
 from fedlabelnoise.denoisers.base import Verdict
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Batch(NamedTuple):
@@ -53,7 +55,13 @@ class MeanOf:
         return BatchLoss(self.each(logits, batch.targets).mean())
 
 
-_cross_entropy = MeanOf(partial(cross_entropy, reduction="none"))
+def _each_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    from torch.nn.functional import cross_entropy
+
+    return cross_entropy(logits, targets, reduction="none")
+
+
+_cross_entropy = MeanOf(_each_cross_entropy)
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,24 @@
 """P-models: what a client looks at its own samples through. None is ever sent."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from fedlabelnoise.arrays import Floats, Weights
 from fedlabelnoise.clients.client import Client
-from fedlabelnoise.clients.sgd import Job
+from fedlabelnoise.clients.job import Job
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.denoisers.base import Verdict
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models.frozen import Extractor, load_extractor
-from fedlabelnoise.models.inputs import batches
-from fedlabelnoise.models.network import Network, Outputs
+
+if TYPE_CHECKING:
+    from fedlabelnoise.models.frozen import Extractor
+    from fedlabelnoise.models.network import Network, Outputs
 
 PRIVATE = "p-model"
 """The part of a client's state that holds its private model's weights."""
@@ -88,6 +91,8 @@ class PretrainedModel(PModel):
         return {"features": client.cached("frozen-features", lambda: self._features(client))}
 
     def _features(self, client: Client) -> Floats:
+        from fedlabelnoise.models.inputs import batches
+
         task, network = client.task, client.network
         if network not in self._loaded:
             self._loaded[network] = self._load(task, str(network.device))
@@ -95,6 +100,8 @@ class PretrainedModel(PModel):
         return np.concatenate([extract(x * task.std + task.mean) for x in batches(client.inputs)])
 
     def _load(self, task: Task, device: str) -> Extractor:
+        from fedlabelnoise.models.frozen import load_extractor
+
         where = self.weights_dir
         return load_extractor(self.source, self.size, task, device, where, self.own_model)
 

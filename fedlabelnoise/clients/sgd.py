@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,30 +12,9 @@ from torch.optim.sgd import sgd
 
 from fedlabelnoise.arrays import Array, Ints, Weights
 from fedlabelnoise.clients.augmentation import Augmentation, draw_moves, mixed, moved
-from fedlabelnoise.clients.losses import Criterion
+from fedlabelnoise.clients.job import Job, Refilter
 from fedlabelnoise.denoisers.base import Verdict
-from fedlabelnoise.models.inputs import Inputs
 from fedlabelnoise.models.network import Network
-
-Refilter = Literal["round", "epoch", "batch"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    """Train one model on one client's samples."""
-
-    weights: Weights
-    inputs: Inputs
-    verdict: Verdict
-    criterion: Criterion
-    rng: np.random.Generator
-    """Gives dropout, the order of samples, and their augmentation."""
-    rejudge: Callable[[Weights], Verdict] | None = None
-    """A new verdict from the weights so far, if the filter follows the training."""
-    refilter: Refilter = "round"
-    """The method's own choice. The run's goes first, unless that is `round`."""
-    mixup: float = 0.0
-    classes: int = 0
 
 
 class Step(NamedTuple):

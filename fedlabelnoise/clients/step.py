@@ -1,21 +1,26 @@
 """The client step: look through the P-model, judge, train, report; or a phase's own step."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedlabelnoise import compat
 from fedlabelnoise.arrays import Array, State, Weights, defect
 from fedlabelnoise.clients.client import Client
+from fedlabelnoise.clients.job import Job, Refilter
 from fedlabelnoise.clients.losses import CrossEntropy, Loss
 from fedlabelnoise.clients.p_models import PRIVATE, GlobalModel, PModel, View, view_of
 from fedlabelnoise.clients.phases import Phase, StepResult
-from fedlabelnoise.clients.sgd import Job, Refilter
-from fedlabelnoise.clients.trainer import Trained, Trainer
 from fedlabelnoise.denoisers.base import Denoiser, Evidence, Verdict, check
 from fedlabelnoise.errors import FedLabelNoiseError, RunError
 from fedlabelnoise.protocol import GLOBAL, TRAIN, ArraySpec, Update, misfit
+
+if TYPE_CHECKING:
+    from fedlabelnoise.clients.trainer import Trained, Trainer
 
 DIVERGED_LOGIT = 1e4
 """A logit beyond this is divergence. Weights may stay finite, and a clipped loss small."""

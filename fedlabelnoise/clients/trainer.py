@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from fedlabelnoise.arrays import Weights
+from fedlabelnoise.clients.job import Job
 from fedlabelnoise.clients.losses import Batch
-from fedlabelnoise.clients.sgd import Job, Sgd
+from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.models.calling import running_norms
 from fedlabelnoise.models.network import seeded
 from fedlabelnoise.models.weights import weights_of

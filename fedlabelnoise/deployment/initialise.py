@@ -21,8 +21,7 @@ from fedlabelnoise.encoders.encoding import files_for_staging
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.hosts.consent import module_form
 from fedlabelnoise.models import pretrained
-from fedlabelnoise.models.choice import is_pretrained
-from fedlabelnoise.models.frozen import is_file
+from fedlabelnoise.models.choice import is_file, is_pretrained
 from fedlabelnoise.overlay.topology import NAMES
 from fedlabelnoise.setup.preparing import prepare
 from fedlabelnoise.strategies import registry

@@ -1,6 +1,8 @@
 """Choose the encoder, and the size of its images, that suit a user's data."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,8 +11,10 @@ from fedlabelnoise.config.keys import PRETRAINED, RunConfig
 from fedlabelnoise.data.types import Backbone, Dataset, Task
 from fedlabelnoise.encoders import hashing
 from fedlabelnoise.encoders.language import is_english
-from fedlabelnoise.models import pretrained
 from fedlabelnoise.models.choice import is_pretrained
+
+if TYPE_CHECKING:
+    from fedlabelnoise.models.pretrained import NetworkInputs
 
 IMAGE_MODEL = "vit_small_patch14_dinov2.lvd142m"
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -60,7 +64,7 @@ def network_defaults(config: RunConfig) -> dict[str, Any]:
     model = config.model
     if config.text_column or model in (PRETRAINED, hashing.NAME) or not is_pretrained(model):
         return {}
-    if (inputs := pretrained.inputs_of(model)) is None or not inputs.is_fixed:
+    if (inputs := _inputs_of(model)) is None or not inputs.is_fixed:
         return {}
     if config.freeze:
         return {"preprocessing": "backbone"}
@@ -75,13 +79,19 @@ def backbone_for(task: Task, config: RunConfig) -> Backbone:
     form = task.schema and task.schema.images
     is_small = (not form or form.from_arrays) and max(task.shape[-2:]) <= SMALL_SIZE
     size = config.image_size or (SMALL_SIZE if is_small else FULL_SIZE)
-    if name != IMAGE_MODEL and (inputs := pretrained.inputs_of(name)) and not inputs.can_resize:
+    if name != IMAGE_MODEL and (inputs := _inputs_of(name)) and not inputs.can_resize:
         size = inputs.size
     return Backbone(name, size, "backbone")
 
 
 def holds_images(task: Task) -> bool:
     return len(task.shape) == 3 and not (task.schema and task.schema.arrays)
+
+
+def _inputs_of(model: str) -> NetworkInputs | None:
+    from fedlabelnoise.models.pretrained import inputs_of  # imports torch
+
+    return inputs_of(model)
 
 
 def _are_small(dataset: Dataset) -> bool:

@@ -20,7 +20,7 @@ from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment import privacy_checks
 from fedlabelnoise.experiment.federation import Federation
-from fedlabelnoise.models.frozen import is_file
+from fedlabelnoise.models.choice import is_file
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay.topology import Topology
 from fedlabelnoise.seeds import generator

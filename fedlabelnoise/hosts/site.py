@@ -31,7 +31,7 @@ from fedlabelnoise.hosts.single_release import NOISE, SingleRelease, past_multip
 from fedlabelnoise.hosts.site_data import Loaded
 from fedlabelnoise.hosts.site_outlet import LOST_STATE, Outgoing, SiteOutlet, release, shareable
 from fedlabelnoise.hosts.site_settings import SiteSettings
-from fedlabelnoise.models.frozen import is_file
+from fedlabelnoise.models.choice import is_file
 from fedlabelnoise.models.network import choose_device
 from fedlabelnoise.outputs.ending import write_site_ending
 from fedlabelnoise.outputs.folder import FORMAT, RunFolder

@@ -1,19 +1,33 @@
-"""From the `model` key to a function that builds the network."""
+"""From the `model` key to a function that builds the network. Names are told without torch."""
 
 from collections.abc import Callable
-
-from torch import nn
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fedlabelnoise import user_code
-from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
-from fedlabelnoise.models.pretrained import TimmNetwork
 
-Builder = Callable[[Shape, int], nn.Module]
+if TYPE_CHECKING:
+    from torch import nn
+
+Builder = Callable[[tuple[int, ...], int], "nn.Module"]
+
+BUILT_IN = (
+    "linear",
+    "mlp",
+    "small-cnn",
+    "mnist-cnn",
+    "fashion-cnn",
+    "cifar-cnn",
+    "resnet18",
+    "resnet50",
+    "random-features",
+)
+"""The names of `ARCHITECTURES`."""
 
 
 def is_pretrained(model: str) -> bool:
     """Tell an encoder's name. The data decides whose it is: timm's, or one for text."""
-    return model not in ARCHITECTURES and not user_code.is_function(model)
+    return model not in BUILT_IN and not user_code.is_function(model)
 
 
 def is_timm(network: str) -> bool:
@@ -21,8 +35,16 @@ def is_timm(network: str) -> bool:
     return is_pretrained(network)
 
 
+def is_file(source: str) -> bool:
+    """Tell a weights file from a timm name."""
+    return Path(source).suffix in {".safetensors", ".pt", ".pth", ".bin", ".ckpt"}
+
+
 def builder(model: str, weights_dir: str = "", pretrained: bool = False) -> Builder:
     """Find a built-in network, a timm network, or the user's `module:function`."""
+    from fedlabelnoise.models.architectures import ARCHITECTURES
+    from fedlabelnoise.models.pretrained import TimmNetwork
+
     if is_timm(model):
         return lambda shape, classes: TimmNetwork(model, classes, weights_dir, pretrained)
     if model in ARCHITECTURES:

@@ -10,17 +10,13 @@ from torch import Tensor
 from fedlabelnoise.arrays import Floats
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError
+from fedlabelnoise.models.choice import is_file
 from fedlabelnoise.models.network import Network, seeded
 from fedlabelnoise.models.pretrained import TimmNetwork, resized
 from fedlabelnoise.user_code import is_function
 
 Extractor = Callable[[Tensor], Floats]
 """From a batch of (N, C, H, W) pixels in [0, 1] to (N, D) features."""
-
-
-def is_file(source: str) -> bool:
-    """Tell a weights file from a timm name."""
-    return Path(source).suffix in {".safetensors", ".pt", ".pth", ".bin", ".ckpt"}
 
 
 def load_extractor(

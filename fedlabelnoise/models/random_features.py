@@ -8,13 +8,13 @@ That is a count sketch, which keeps inner products on average and needs no matri
 
 The cosines are those of Rahimi and Recht, NIPS 2007, for the kernel exp(-|x - x'|^2 / 2d) on
 d inputs. That width suits inputs whose mean square is near 1, as the encoders give them.
+
+This is its NumPy side. The network is `RandomFeatures`, among the architectures.
 """
 
 import math
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from fedlabelnoise.arrays import Floats, Weights
 
@@ -30,34 +30,6 @@ def strips(inputs: int) -> int:
 def linear_width(inputs: int) -> int:
     """Count the features that are linear in the inputs. They come first."""
     return math.ceil(inputs / strips(inputs))
-
-
-class RandomFeatures(nn.Module):
-    """Only `head` is learnt. The buffers are drawn once, and saved with it."""
-
-    signs: Tensor
-    frequencies: Tensor
-    phases: Tensor
-
-    def __init__(self, shape: tuple[int, ...], classes: int) -> None:
-        super().__init__()
-        inputs = math.prod(shape)
-        self.strips, self.width = strips(inputs), linear_width(inputs)
-        self.padding = self.strips * self.width - inputs
-        signs = torch.randn(inputs).sign() if self.strips > 1 else torch.ones(inputs)
-        self.register_buffer("signs", signs)
-        self.register_buffer("frequencies", torch.randn(self.width, WAVES) / math.sqrt(inputs))
-        self.register_buffer("phases", torch.rand(WAVES) * 2 * math.pi)
-        self.head = nn.Linear(self.width + WAVES, classes)
-
-    def forward(self, x: Tensor) -> Tensor:
-        linear = x.flatten(1)
-        if self.strips > 1:
-            padded = nn.functional.pad(linear * self.signs, (0, self.padding))
-            linear = padded.reshape(-1, self.strips, self.width).sum(dim=1)
-        waves = torch.cos(linear @ self.frequencies + self.phases)
-        logits: Tensor = self.head(torch.cat([linear, waves], dim=1))
-        return logits
 
 
 def features(weights: Weights, x: Floats, with_waves: bool = True) -> Floats:

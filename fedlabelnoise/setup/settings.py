@@ -12,9 +12,7 @@ from fedlabelnoise.data.benchmarks.catalog import DATASETS
 from fedlabelnoise.encoders import hashing
 from fedlabelnoise.encoders.choice import network_defaults
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models.architectures import ARCHITECTURES
-from fedlabelnoise.models.choice import is_pretrained
-from fedlabelnoise.models.frozen import is_file
+from fedlabelnoise.models.choice import BUILT_IN, is_file, is_pretrained
 from fedlabelnoise.overlay import topology
 from fedlabelnoise.strategies import registry
 from fedlabelnoise.user_code import is_function
@@ -116,7 +114,7 @@ def _deployed(config: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
 
 def _model(model: str) -> str:
     built_in = registry.canonical(model)
-    if built_in in (*ARCHITECTURES, hashing.NAME):
+    if built_in in (*BUILT_IN, hashing.NAME):
         return built_in
     is_sentence_model = os.path.isfile(os.path.join(os.path.expanduser(model), "modules.json"))
     return _absolute(model) if is_sentence_model else _function(model)

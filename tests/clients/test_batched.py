@@ -12,7 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from fedlabelnoise import Verdict
 from fedlabelnoise.clients import losses
 from fedlabelnoise.clients.batched import Batched
-from fedlabelnoise.clients.sgd import Job, Sgd
+from fedlabelnoise.clients.job import Job
+from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.clients.trainer import OneByOne
 from fedlabelnoise.methods.feddual.losses import ConfidenceRegularised, Proximal
 from fedlabelnoise.models.architectures import ARCHITECTURES

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from fedlabelnoise import Verdict
+from fedlabelnoise.clients.job import Job
 from fedlabelnoise.clients.losses import BatchLoss, CrossEntropy
-from fedlabelnoise.clients.sgd import Job, Sgd
+from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.clients.trainer import OneByOne
 from fedlabelnoise.models.architectures import ARCHITECTURES
 from fedlabelnoise.models.network import load_into, weights_of

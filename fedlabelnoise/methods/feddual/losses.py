@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from torch.nn.functional import nll_loss
 
 from fedlabelnoise import Batch, BatchLoss, Client, Criterion, CrossEntropy, Verdict
 from fedlabelnoise.arrays import Floats, Ints
@@ -50,6 +49,8 @@ class ConfidenceRegularised:
     sieve: bool = False
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
+        from torch.nn.functional import nll_loss
+
         beta = self.beta * min(1, client.round / max(self.ramp, 1))
         counts = np.bincount(verdict.suggested[verdict.keep], minlength=client.task.classes)
         prior = client.tensor((counts / max(counts.sum(), 1)).astype(np.float32))
@@ -79,6 +80,8 @@ class ForwardCorrection:
     percentile: float = 97
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
+        from torch.nn.functional import nll_loss
+
         if not client.instruction.judge:
             return CrossEntropy()(client, verdict)
         estimate = estimate_transition(client.view.probs, client.given, self.percentile)

@@ -13,13 +13,18 @@ A reviewed sample's class is known, and its original answers count as right or w
 picked for looking suspect biases nothing: the pick depended only on what the model conditions on.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from fedlabelnoise.arrays import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 STEPS = 5
 MADE_UP_ANSWERS = 10
@@ -58,6 +63,8 @@ class Labels:
     ) -> None:
         """`answers` are samples, labellers and labels. Without them there is one labeller, who
         gave the `original` labels: `given` as it was before any review."""
+        from scipy import sparse
+
         count, original = len(given), given if original is None else original
         samples, labellers, labels = answers or (np.arange(count), np.zeros(count, int), original)
         pairs, pair = np.unique(labellers.astype(np.int64) * classes + labels, return_inverse=True)
@@ -85,6 +92,8 @@ class Labels:
 
 def membership(groups: Ints, count: int) -> sparse.csr_array:
     """(count, N) ones, whose product with an array adds up its rows by group."""
+    from scipy import sparse
+
     places = groups, np.arange(len(groups))
     return sparse.csr_array((np.ones(len(groups), np.float32), places), (count, len(groups)))
 

@@ -14,7 +14,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
 from fedlabelnoise import Client, StepResult, Task, Verdict
 from fedlabelnoise.arrays import Array, Floats, Ints, State
@@ -62,6 +61,8 @@ class Mechanism:
 
 def secret_normal(shape: tuple[int, ...]) -> Floats:
     """Draw from the system's entropy: the server knows the run's seed."""
+    from scipy.special import ndtri
+
     bits = np.frombuffer(os.urandom(8 * math.prod(shape)), np.uint64) >> np.uint64(12)
     return np.asarray(ndtri((bits + 0.5) / 2**52).reshape(shape))
 

@@ -1,13 +1,16 @@
 """Co-teaching: two networks pick each other's samples."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from fedlabelnoise import Batch, BatchLoss, Client, Criterion, Recipe, RunConfig, Verdict
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 UNKNOWN_RATE = 0.2
 """Assumed where the run adds no noise of its own."""
@@ -31,6 +34,8 @@ class CoTeaching:
     ramp: int
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
+        from torch.nn.functional import cross_entropy
+
         forget = self.forget * min(1, (client.round - 1) / max(self.ramp, 1))
 
         def criterion(batch: Batch) -> BatchLoss:

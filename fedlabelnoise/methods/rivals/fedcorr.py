@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveInt
-from torch.nn.functional import cross_entropy
 
 from fedlabelnoise import (
     Batch,
@@ -87,6 +85,9 @@ class Restrained:
     pull: float
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
+        import torch
+        from torch.nn.functional import cross_entropy
+
         strength = self.pull * client.values.get("noise", 0) * client.values.get("first", 0)
         anchor = {name: client.tensor(w) for name, w in client.weights.items() if strength}
 

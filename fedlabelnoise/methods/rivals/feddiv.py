@@ -11,7 +11,6 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
-from torch.nn.functional import cross_entropy
 
 from fedlabelnoise import (
     ArraySpec,
@@ -95,6 +94,8 @@ class EvenPredictions:
     weight: float
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
+        from torch.nn.functional import cross_entropy
+
         def criterion(batch: Batch) -> BatchLoss:
             mean = batch.logits.softmax(dim=1).mean(dim=0).clamp(min=_TINY)
             divergence = -(mean * len(mean)).log().mean()

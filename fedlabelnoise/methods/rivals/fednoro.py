@@ -14,8 +14,6 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
-from scipy.special import softmax
-from torch.nn.functional import one_hot
 
 from fedlabelnoise import (
     Batch,
@@ -47,6 +45,8 @@ class Distil:
     needs = ("probs",)
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
+        from scipy.special import softmax
+
         given, logs = evidence.given, np.log(evidence.probs.clip(min=1e-12))
         losses, labels, values = -logs[np.arange(len(given)), given], given, {}
         if "survey" in evidence.values:
@@ -60,6 +60,8 @@ class Distil:
 
 def adjusted(client: Client, verdict: Verdict) -> Criterion:
     """Cross-entropy of softmax(z + log n), over the classes that the client's labels have."""
+    from torch.nn.functional import one_hot
+
     present, sizes = map(client.tensor, np.unique(client.given, return_counts=True))
 
     def criterion(batch: Batch) -> BatchLoss:

@@ -1,14 +1,17 @@
 """Losses that are bounded, so that a wrong label pulls less than under cross-entropy."""
 
+from __future__ import annotations
+
 import math
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field, NonNegativeFloat
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from fedlabelnoise import Recipe, RunConfig, SampleLoss
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def generalised(logits: Tensor, targets: Tensor, q: float) -> Tensor:
@@ -16,6 +19,8 @@ def generalised(logits: Tensor, targets: Tensor, q: float) -> Tensor:
 
     Paper: Zhang and Sabuncu, NeurIPS 2018, arXiv:1805.07836, without its truncation.
     """
+    from torch.nn.functional import cross_entropy
+
     p_y = (-cross_entropy(logits, targets, reduction="none")).exp()
     return (1 - p_y.clamp(min=1e-7) ** q) / q
 
@@ -27,6 +32,8 @@ def symmetric(logits: Tensor, targets: Tensor, alpha: float, beta: float) -> Ten
 
     Paper: Wang et al., ICCV 2019, arXiv:1908.06112.
     """
+    from torch.nn.functional import cross_entropy
+
     forward = cross_entropy(logits, targets, reduction="none")
     return alpha * forward - beta * math.log(1e-4) * (1 - (-forward).exp())
 
