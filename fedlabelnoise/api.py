@@ -1,4 +1,7 @@
-"""Run an experiment, and apply its model, from Python."""
+"""Run an experiment, and apply its model, from Python.
+
+What needs torch is imported where it is used, so that a refusal need not wait for it.
+"""
 
 from collections.abc import Callable, Mapping
 from os import PathLike
@@ -7,17 +10,12 @@ from typing import Any
 
 from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.config.parsing import spell
-from fedlabelnoise.engines import inline
-from fedlabelnoise.engines.flower.launch import launcher
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.experiment import Experiment
-from fedlabelnoise.outputs import prediction
 from fedlabelnoise.outputs.apply import corrections
 from fedlabelnoise.outputs.apply.corrections import Applied
-from fedlabelnoise.outputs.export.writing import write_onnx
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.outputs.predictions import Predictions
-from fedlabelnoise.outputs.progress import progress_bar
 from fedlabelnoise.outputs.results import RunResult
 from fedlabelnoise.setup import auditing, python_objects
 from fedlabelnoise.setup.preparing import prepare
@@ -86,6 +84,8 @@ def predict(
     may name its columns, and set `decimal`, `weights_dir`, `cache_dir`, `device` and `model`.
     With `check_labels` it does need labels, and scores them as an audit does.
     """
+    from fedlabelnoise.outputs import prediction
+
     run_folder = RunFolder(Path(folder))
     with (
         python_objects.naming_code(keys) as named,
@@ -99,6 +99,8 @@ def export(folder: str | PathLike[str], /, out: str | PathLike[str], **keys: Any
 
     Its preprocessing is inside. `keys` may set `weights_dir` and `model`, as for `predict`.
     """
+    from fedlabelnoise.outputs.export.writing import write_onnx
+
     with python_objects.naming_code(keys) as named:
         return write_onnx(RunFolder(Path(folder)), Path(out), named)
 
@@ -131,11 +133,16 @@ def _run(
 
 
 def _execute(experiment: Experiment, progress: bool) -> RunResult:
+    from fedlabelnoise.outputs.progress import progress_bar
+
     if not experiment.federation.holds_data:
         raise InputError("This is a deployment. Start it with `fedlabelnoise deploy server`.")
-    engine = inline if experiment.config.engine == "inline" else launcher
+    if experiment.config.engine == "inline":
+        from fedlabelnoise.engines.inline import execute
+    else:
+        from fedlabelnoise.engines.flower.launch.launcher import execute
     if not is_finished(experiment.config):
         with progress_bar(experiment, quiet=not progress) as on_round:
-            engine.execute(experiment, on_round)
+            execute(experiment, on_round)
     folder = RunFolder(Path(experiment.config.out))
     return RunResult(folder.path, folder.read_summary())

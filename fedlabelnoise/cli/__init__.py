@@ -3,6 +3,8 @@
 A subcommand imports what it needs when it is called, so `--help` is quick.
 """
 
+import atexit
+import gc
 import pkgutil
 from importlib import import_module
 from typing import Any
@@ -12,9 +14,16 @@ import click
 from fedlabelnoise.errors import FedLabelNoiseError, InputError
 from fedlabelnoise.version import __version__
 
+_COLLECTIONS_BEFORE_A_FULL_ONE = 100
+
 
 class _Commands(click.Group):
     """Turns our errors into one message and an exit status."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as a process of its own."""
+        _spare_imports_from_collection()
+        return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -25,6 +34,17 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(130)
+
+
+def _spare_imports_from_collection() -> None:
+    """Keep the garbage collector from walking through all that torch defines, which never dies.
+
+    It would do so four times while importing, and again at exit: a fifth of a small audit's time.
+    Young garbage is collected as often as ever.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _COLLECTIONS_BEFORE_A_FULL_ONE)
+    atexit.register(gc.freeze)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

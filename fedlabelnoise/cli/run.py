@@ -49,20 +49,24 @@ def audit(data: str, test: str | None, assignments: tuple[str, ...], out: str | 
     """
     from fedlabelnoise import api
     from fedlabelnoise.config.key_files import read_assignments
-    from fedlabelnoise.outputs.findings import describe_findings
 
     keys: dict[str, Any] = read_assignments(assignments) | ({"out": out} if out else {})
     result = api.audit(data, test, **keys)
+
+    from fedlabelnoise.outputs.findings import describe_findings
+
     click.echo(describe_findings(result.summary, result.folder))
 
 
 def _run(file: Path | None, assignments: tuple[str, ...], keys: dict[str, Any]) -> None:
     from fedlabelnoise import api
     from fedlabelnoise.config.key_files import read_assignments
-    from fedlabelnoise.outputs.progress import describe_result
 
     keys = read_assignments(assignments) | keys
     result = api.run(file, **keys)
+
+    from fedlabelnoise.outputs.progress import describe_result
+
     click.echo(describe_result(result.summary, result.folder))
 
 

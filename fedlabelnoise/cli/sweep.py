@@ -24,13 +24,16 @@ def sweep(
     dry_run: bool,
 ) -> None:
     """Run a grid of settings and seeds side by side, and tabulate the results."""
-    from fedlabelnoise.sweeps import grid, runner, tables
+    from fedlabelnoise.sweeps import grid
 
     cells = grid.read_cells(file, assignments, reduced)
     if dry_run:
         return click.echo("\n".join(map(str, cells)))
     if out is None:
         raise InputError("Name the sweep's folder with --out, or give --dry-run.")
+
+    from fedlabelnoise.sweeps import runner, tables
+
     results = runner.run_sweep(cells, out, jobs, lambda line: click.echo(line, err=True))
     for table in tables.pivots(results):
         click.echo(tables.as_markdown(table))

@@ -1,13 +1,18 @@
 """Local differential privacy for a client's whole data set: clip its update, then add noise."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedlabelnoise.arrays import Weights
-from fedlabelnoise.models.network import Network
 from fedlabelnoise.protocol import GLOBAL, Update
+
+if TYPE_CHECKING:
+    from fedlabelnoise.models.network import Network
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,7 @@ from fedlabelnoise.data.types import Backbone, Dataset, Task
 from fedlabelnoise.encoders import hashing, sentence_models
 from fedlabelnoise.encoders.base import AsTheyAre, Encoder
 from fedlabelnoise.encoders.choice import backbone_for, holds_images
-from fedlabelnoise.encoders.images import BackboneFeatures, Pixels
-from fedlabelnoise.encoders.text import TextFeatures
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models import pretrained
 from fedlabelnoise.models.choice import is_pretrained
 
 
@@ -19,6 +16,9 @@ def encoder_for(
     raw: Task, backbone: Backbone | None, text_model: str | None, config: RunConfig
 ) -> Encoder:
     """`raw` describes the samples as they are read."""
+    from fedlabelnoise.encoders.images import BackboneFeatures, Pixels  # these import torch
+    from fedlabelnoise.encoders.text import TextFeatures
+
     if text_model:
         return TextFeatures(text_model, config)
     if backbone:
@@ -52,6 +52,8 @@ def encoded(dataset: Dataset, config: RunConfig) -> Dataset:
 
 def files_for_staging(task: Task, config: RunConfig) -> dict[str, bytes]:
     """Give what a machine without a connection needs for `model`, by paths in its `weights-dir`."""
+    from fedlabelnoise.models import pretrained
+
     name, weights_dir = config.model, config.weights_dir
     if name == hashing.NAME or not is_pretrained(name):
         return {}

@@ -1,11 +1,13 @@
 """Everything that follows from the settings, built and checked before an engine starts."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +23,6 @@ from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment import privacy_checks
 from fedlabelnoise.experiment.federation import Federation
 from fedlabelnoise.models.choice import is_file
-from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay.topology import Topology
 from fedlabelnoise.seeds import generator
 from fedlabelnoise.strategies import assembly, registry
@@ -31,6 +32,9 @@ from fedlabelnoise.strategies.recipe import Recipe
 from fedlabelnoise.strategies.rules import ServerRule
 from fedlabelnoise.strategies.star import Star, sample_size
 from fedlabelnoise.user_code import is_function, source_file
+
+if TYPE_CHECKING:
+    from fedlabelnoise.models.network import Network
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,10 @@ class Experiment:
     """On the CPU. Hosts make their own for their device."""
 
     @classmethod
-    def of(cls, config: RunConfig, federation: Federation) -> "Experiment":
-        recipe, task = registry.build(config), federation.dataset.task
-        if config.dp_noise:
-            assembly.check_private(config, recipe)
+    def of(cls, config: RunConfig, federation: Federation) -> Experiment:
+        from fedlabelnoise.models.network import Network
+
+        recipe, task = checked_recipe(config), federation.dataset.task
         _check_sizes(federation, recipe)
         if config.augment != "none" and len(task.shape) != 3:
             advice = " Set freeze=false." if task.backbone else ""
@@ -59,7 +63,6 @@ class Experiment:
         name = recipe.architecture or (config.head if is_encoded else config.model)
         network = Network(name, task.shape, task.classes, "cpu", config.weights_dir, recipe.paired)
         rule = assembly.rule_for(config, recipe, network)
-        privacy_checks.check(config, recipe, rule)
         topology = assembly.topology_for(config, recipe)
         return cls(config, recipe, rule, topology, federation, network)
 
@@ -103,6 +106,8 @@ class Experiment:
         return self.network if device == "cpu" else self.new_network(device)
 
     def new_network(self, device: str) -> Network:
+        from fedlabelnoise.models.network import Network
+
         like, weights_dir = self.network, self.config.weights_dir
         return Network(like.name, like.shape, like.classes, device, weights_dir, like.paired)
 
@@ -111,11 +116,11 @@ class Experiment:
             return Gossip(self.config, self.recipe, self.task, self.topology)
         return Star(self.config, self.recipe, self.task, self.rule, self.initial_model())
 
-    def on(self, machine: MachineChoices) -> "Experiment":
+    def on(self, machine: MachineChoices) -> Experiment:
         """Record what was chosen for this machine, so that `config.yaml` repeats it."""
         return self.with_keys(machine.as_keys())
 
-    def with_keys(self, keys: Mapping[str, Any]) -> "Experiment":
+    def with_keys(self, keys: Mapping[str, Any]) -> Experiment:
         """Change keys from which none of its other fields follow."""
         return replace(self, config=self.config.with_keys(keys))
 
@@ -147,6 +152,15 @@ class Experiment:
                     "comparing their samples with each other cannot find a wrong label."
                 )
         return found
+
+
+def checked_recipe(config: RunConfig) -> Recipe:
+    """Build the method, and refuse the settings that do not fit it. This needs no data."""
+    recipe = registry.build(config)
+    if config.dp_noise:
+        assembly.check_private(config, recipe)
+    privacy_checks.check(config, recipe, assembly.rule_for(config, recipe))
+    return recipe
 
 
 def privacy_of(config: RunConfig) -> Privacy | None:

@@ -14,12 +14,12 @@ from fedlabelnoise.data.types import Dataset
 from fedlabelnoise.encoders import choice
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment import array_forms, user_data
-from fedlabelnoise.experiment.experiment import Experiment, check_accountant
+from fedlabelnoise.experiment.experiment import Experiment, check_accountant, checked_recipe
 from fedlabelnoise.experiment.federation import Federation, load_dataset, without_samples
 from fedlabelnoise.models.choice import is_timm
 from fedlabelnoise.outputs import folder
 from fedlabelnoise.setup import overruled, resuming, settings
-from fedlabelnoise.strategies import assembly, registry
+from fedlabelnoise.strategies import assembly
 
 Defaults = Callable[[Dataset, RunConfig], dict[str, Any]]
 """Chooses keys once a user's data has been read."""
@@ -47,6 +47,8 @@ def _prepared(asked: RunConfig, defaults: Defaults | None) -> Experiment:
     if config.tensorboard and not find_spec("tensorboardX"):
         raise InputError("tensorboard=true needs `pip install tensorboardX`.")
     out = Path(config.out) if config.resume else folder.choose(config)
+    if config.dataset != "files":  # then the number of clients is settled already
+        _check_method(config)
     dataset = without_samples(config) if config.sites else load_dataset(config)
     if config.dataset == "files":
         notes = [] if config.sites else overruled.warnings(asked, config, dataset)
@@ -55,7 +57,7 @@ def _prepared(asked: RunConfig, defaults: Defaults | None) -> Experiment:
             if asked.image_size and asked.image_size != config.image_size:  # it is in the schema
                 dataset = load_dataset(settings.complete(asked))
         config, dataset = _fitted(asked, replace(dataset, notes=(*dataset.notes, *notes)))
-    assembly.topology_for(config, registry.build(config))  # refuse before images are read
+        _check_method(config)
     if config.sites:
         federation = Federation.deployed(config, dataset, 0)
     else:
@@ -71,6 +73,11 @@ def _prepared(asked: RunConfig, defaults: Defaults | None) -> Experiment:
     if is_timm(experiment.network.name):
         experiment.initial_model()  # fetches the weights
     return experiment
+
+
+def _check_method(config: RunConfig) -> None:
+    """Refuse before torch is imported, and before images are read."""
+    assembly.topology_for(config, checked_recipe(config))
 
 
 def _fitted(asked: RunConfig, dataset: Dataset) -> tuple[RunConfig, Dataset]:

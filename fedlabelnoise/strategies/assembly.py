@@ -1,19 +1,26 @@
 """Put a recipe, a server rule and a topology together, or say why they do not fit."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from fedlabelnoise.config.keys import Is, RunConfig, keys_that
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models.network import Network
 from fedlabelnoise.overlay import topology as topologies
 from fedlabelnoise.overlay.topology import STAR, Topology
 from fedlabelnoise.strategies.recipe import Recipe
 from fedlabelnoise.strategies.rules import FedAdam, FedAvg, ServerRule, TrimmedMean, WithMomentum
 
+if TYPE_CHECKING:
+    from fedlabelnoise.models.network import Network
 
-def rule_for(config: RunConfig, recipe: Recipe, network: Network) -> ServerRule:
-    """Make the server rule that `config` names."""
+
+def rule_for(config: RunConfig, recipe: Recipe, network: Network | None = None) -> ServerRule:
+    """Make the server rule that `config` names. Without a network it is good only for checks."""
+    buffers = network.buffers if network else frozenset()
     rule = {
         "fedavg": FedAvg(),
-        "fedadam": FedAdam(config.server_lr, network.buffers),
+        "fedadam": FedAdam(config.server_lr, buffers),
         "median": TrimmedMean(0.5),
         "trimmed-mean": TrimmedMean(config.trim_fraction),
     }[config.server_rule]
@@ -26,7 +33,7 @@ def rule_for(config: RunConfig, recipe: Recipe, network: Network) -> ServerRule:
             f"topology={config.topology} has none. Use fedavg, median or trimmed-mean."
         )
     if recipe.momentum and config.topology == STAR and rule.stateless:
-        return WithMomentum(rule, recipe.momentum, network.buffers)
+        return WithMomentum(rule, recipe.momentum, buffers)
     return rule
 
 
