@@ -18,7 +18,7 @@ from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
 from fedlabelnoise.engines.machine import choose_threads, keep_freed_memory, using_threads
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.experiment.experiment import Experiment
-from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.models.devices import choose_device
 from fedlabelnoise.outputs import progress
 from fedlabelnoise.outputs.folder import Line
 from fedlabelnoise.overlay.mailbox import Mailbox

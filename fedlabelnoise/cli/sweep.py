@@ -12,7 +12,11 @@ from fedlabelnoise.errors import InputError, RunError
 @click.argument("file", type=PATH, metavar="FILE.yaml")
 @click.option("--out", type=PATH, metavar="DIR", help="The sweep's folder. Name it again to go on.")
 @set_option
-@click.option("--jobs", type=click.IntRange(1), help="Cells at once.  [default: one a core]")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    help="Cells at once.  [default: one a GPU, or else one a core]",
+)
 @click.option("--reduced", is_flag=True, help="Apply the file's section `reduced`.")
 @click.option("--dry-run", is_flag=True, help="Only list the cells.")
 def sweep(

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fedlabelnoise.arrays import Ints
+from fedlabelnoise.models.devices import sent
 
 Augmentation = Literal["none", "crop", "crop-flip"]
 
@@ -42,6 +43,6 @@ def mixed(
     Paper: Zhang et al., mixup, ICLR 2018, arXiv:1710.09412.
     """
     weight = float(rng.beta(alpha, alpha))
-    others = torch.from_numpy(rng.permutation(len(inputs))).to(inputs.device, non_blocking=True)
+    others = sent(torch.from_numpy(rng.permutation(len(inputs))), inputs.device)
     soft = targets if targets.ndim == 2 else torch.nn.functional.one_hot(targets, classes).float()
     return inputs[others].lerp(inputs, weight), soft[others].lerp(soft, weight)

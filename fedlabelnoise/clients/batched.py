@@ -14,7 +14,8 @@ from fedlabelnoise.clients.losses import Batch, Criterion, MeanOf
 from fedlabelnoise.clients.sgd import Sgd, Step
 from fedlabelnoise.clients.trainer import OneByOne, Trained
 from fedlabelnoise.models.calling import running_norms
-from fedlabelnoise.models.network import repeatable, torch_seed
+from fedlabelnoise.models.devices import repeatable, sent, widest_float
+from fedlabelnoise.models.network import torch_seed
 from fedlabelnoise.models.stacking import Stack
 
 
@@ -41,7 +42,8 @@ class _Cohort:
         self._members = list(range(len(jobs)))
         """The jobs that are still in the stack, in its order."""
         self._velocity: dict[str, Tensor] = {}
-        self._tallies = torch.zeros(len(jobs), 4, dtype=torch.float64, device=sgd.network.device)
+        device = sgd.network.device
+        self._tallies = torch.zeros(len(jobs), 4, dtype=widest_float(device), device=device)
         self._results: dict[int, Trained] = {}
         stack.load([job.weights for job in jobs], [torch_seed(job.rng) for job in jobs])
         if sgd.fixed_statistics:
@@ -88,8 +90,7 @@ class _Cohort:
         else:
             losses, counts, moving = self._each(criteria, logits, steps)
         self._sgd.descend(losses.sum(), stack.parameters, self._velocity, moving)
-        last = torch.tensor([step.in_last_epoch for step in steps])
-        last = last.to(counts.device, non_blocking=True)
+        last = sent(torch.tensor([step.in_last_epoch for step in steps]), counts.device)
         self._tallies[:, :3] += torch.stack([losses.detach() * counts, counts, counts * last], 1)
         peaks = (logits.detach().abs().amax(2) * stack.real).amax(0)
         self._tallies[:, 3] = self._tallies[:, 3].maximum(peaks)

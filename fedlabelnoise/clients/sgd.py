@@ -14,6 +14,7 @@ from fedlabelnoise.arrays import Array, Ints, Weights
 from fedlabelnoise.clients.augmentation import Augmentation, draw_moves, mixed, moved
 from fedlabelnoise.clients.job import Job, Refilter
 from fedlabelnoise.denoisers.base import Verdict
+from fedlabelnoise.models.devices import sent
 from fedlabelnoise.models.network import Network
 
 
@@ -120,7 +121,7 @@ class Sgd:
             return
 
         def cut(array: Array, device: torch.device = self.network.device) -> list[Tensor]:
-            return list(torch.split(torch.from_numpy(array).to(device, non_blocking=True), sizes))
+            return list(torch.split(sent(torch.from_numpy(array), device), sizes))
 
         labels = verdict.labels[rows].astype(np.int64 if verdict.labels.ndim == 1 else np.float32)
         where = job.inputs.device if isinstance(job.inputs, Tensor) else torch.device("cpu")

@@ -12,6 +12,7 @@ from fedlabelnoise.clients.job import Job
 from fedlabelnoise.clients.losses import Batch
 from fedlabelnoise.clients.sgd import Sgd
 from fedlabelnoise.models.calling import running_norms
+from fedlabelnoise.models.devices import widest_float
 from fedlabelnoise.models.network import seeded
 from fedlabelnoise.models.weights import weights_of
 
@@ -52,7 +53,7 @@ class OneByOne:
         as_sent = {k: torch.view_as_real(p) if p.is_complex() else p for k, p in parameters.items()}
         norms, forward = running_norms(module), partial(sgd.network.calling, module)
         velocity: dict[str, Tensor] = {}
-        total, seen, kept, peak = tally = torch.zeros(4, dtype=torch.float64, device=device)
+        total, seen, kept, peak = tally = torch.zeros(4, dtype=widest_float(device), device=device)
         with seeded(job.rng, device):
             for step in sgd.steps(job, lambda: weights_of(module)):
                 for layer in norms:  # one sample has no batch statistics

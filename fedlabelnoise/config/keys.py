@@ -397,8 +397,13 @@ class RunConfig(BaseModel):
 
     # Run
     seed: int = _key(0, "Source of every random draw.", ge=0, lt=2**63)
-    device: Literal["auto", "cpu", "cuda"] = _key(
-        "auto", "Where clients compute.", *_MACHINE, Is.LOCAL, Is.SITES_OWN, Is.FOR_PREDICT
+    device: Literal["auto", "cpu", "cuda", "mps"] = _key(
+        "auto",
+        "Where clients compute. `auto` never takes `mps`, Apple's GPU, which has never been run.",
+        *_MACHINE,
+        Is.LOCAL,
+        Is.SITES_OWN,
+        Is.FOR_PREDICT,
     )
     engine: Literal["flower", "inline"] = _key(
         "flower", "`inline` needs neither Flower nor Ray.", *_MACHINE, Is.SIMULATED
@@ -445,7 +450,8 @@ class RunConfig(BaseModel):
     )
     precision: Literal["auto", "float32", "bfloat16"] = _key(
         "auto",
-        "Of a training step's arithmetic. `auto` is `bfloat16` on a GPU that has it.",
+        "Of a training step's arithmetic. `auto` is `bfloat16` on a CUDA GPU that has it, and for "
+        "`resnet18` and `resnet50` on a CPU that has it.",
         *_MACHINE,
     )
     ray_address: str = _key("", "`host:port` of a running Ray cluster to join.", *_MACHINE)

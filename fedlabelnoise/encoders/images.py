@@ -81,7 +81,7 @@ class BackboneFeatures:
     def encode(self, samples: Samples, rows: Ints) -> Iterator[Array]:
         """Give the features of some rows, a batch at a time."""
         size = _batch_size(max(self.backbone.size**2, math.prod(self.task.shape[1:])))
-        if self._arithmetic.device == "cuda":
+        if self._arithmetic.device != "cpu":
             size *= 4
         extract = self._extractor(self.network)
         for start in range(0, len(rows), size):

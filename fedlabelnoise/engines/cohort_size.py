@@ -12,6 +12,7 @@ from fedlabelnoise.config.machine import MachineChoices
 from fedlabelnoise.engines.machine import Gpu
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.models.inputs import RESIDENT_BYTES
+from fedlabelnoise.models.precision import cpu_trains_in_bfloat16
 
 CACHE_BYTES = 16 * 2**20
 """On a CPU a stack is faster only while its step takes no more than about this."""
@@ -44,7 +45,12 @@ def choose_trainer(experiment: Experiment, gpu: Gpu | None) -> MachineChoices:
     elif experiment.topology or not experiment.rule.linear:  # nothing to pool
         fit = 1
     waves = math.ceil(a_host / max(1, min(fit, LARGEST)))
-    automatic = "bfloat16" if gpu and gpu.bfloat16 else "float32"
+    halves = bool(gpu and gpu.bfloat16)
+    if machine.device == "cpu" and not config.ray_address:  # a cluster's CPUs may be others
+        halves = cpu_trains_in_bfloat16(
+            network.name, network.shape, min(config.batch_size, samples)
+        )
+    automatic = "bfloat16" if halves else "float32"
     return replace(
         machine,
         trainer="batched" if batched else "one-by-one",

@@ -24,7 +24,8 @@ from fedlabelnoise.hosts import cohorts
 from fedlabelnoise.hosts.host import Host
 from fedlabelnoise.hosts.outlet import SharedFolder
 from fedlabelnoise.hosts.reply import Reply
-from fedlabelnoise.models.network import Network, choose_device
+from fedlabelnoise.models.devices import choose_device
+from fedlabelnoise.models.network import Network
 from fedlabelnoise.outputs.folder import Line
 from fedlabelnoise.overlay.mailbox import Mailbox
 from fedlabelnoise.protocol import Plan

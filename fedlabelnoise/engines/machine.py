@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from fedlabelnoise.arrays import size_in_bytes
 from fedlabelnoise.config.machine import MachineChoices
 from fedlabelnoise.experiment.experiment import Experiment
-from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.models.devices import choose_device, free_cuda_bytes
 
 MEMORY_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
@@ -55,9 +55,7 @@ class Gpu:
         """View at this process's GPU. That starts CUDA, so only a host does it."""
         if not torch.cuda.is_available():
             return None
-        return cls(
-            torch.cuda.mem_get_info()[0], torch.cuda.is_bf16_supported(including_emulation=False)
-        )
+        return cls(free_cuda_bytes(), torch.cuda.is_bf16_supported(including_emulation=False))
 
 
 def choose_threads(experiment: Experiment, cores: int) -> int:
@@ -71,7 +69,7 @@ def size(experiment: Experiment, machine: Machine) -> MachineChoices:
     config = experiment.config
     if not config.ray_address:  # a cluster's GPUs may all be on other machines
         choose_device(config.device, machine.gpus > 0)
-    visible = 0 if config.device == "cpu" else machine.gpus
+    visible = machine.gpus if config.device in ("auto", "cuda") else 0
     gpus = visible if config.gpus is None else config.gpus
     fit = min(machine.cores // (config.threads or 1), machine.memory // BYTES_A_HOST - 2)
     if gpus and not config.hosts:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import safetensors.numpy
-import torch
 from safetensors import SafetensorError
 
 from fedlabelnoise.arrays import Weights, defect
@@ -26,6 +25,7 @@ from fedlabelnoise.files import write_atomically
 from fedlabelnoise.hosts import cohorts
 from fedlabelnoise.hosts.outlet import Outlet
 from fedlabelnoise.hosts.reply import Reply
+from fedlabelnoise.models.devices import free_cuda_bytes
 from fedlabelnoise.models.inputs import resident
 from fedlabelnoise.models.network import Network
 from fedlabelnoise.outputs.contact_sheets import write_sheet
@@ -236,7 +236,7 @@ class Host:
         """On a GPU, the raw training set: copied there once, if it fits a fifth of the room."""
         if (device := self._network.device).type != "cuda":
             return None
-        room = torch.cuda.mem_get_info()[0] // 5
+        room = free_cuda_bytes() // 5
         return resident(self._experiment.federation.dataset.train.x, device, room)
 
     @cached_property

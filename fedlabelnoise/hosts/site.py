@@ -32,7 +32,7 @@ from fedlabelnoise.hosts.site_data import Loaded
 from fedlabelnoise.hosts.site_outlet import LOST_STATE, Outgoing, SiteOutlet, release, shareable
 from fedlabelnoise.hosts.site_settings import SiteSettings
 from fedlabelnoise.models.choice import is_file
-from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.models.devices import choose_device
 from fedlabelnoise.outputs.ending import write_site_ending
 from fedlabelnoise.outputs.folder import FORMAT, RunFolder
 from fedlabelnoise.outputs.summary import accuracy_figures, detection_figures, noise_figures

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fedlabelnoise.data.types import Rows, Task
+from fedlabelnoise.models.devices import sent
 
 RESIDENT_BYTES = 2**27
 """The most that one client's standardised samples may take, to be held as one tensor."""
@@ -39,7 +40,7 @@ class Stream:
             if task.schema and task.schema.arrays:
                 return raw
             return (raw.float() - task.mean * task.peak) / (task.std * task.peak)
-        return torch.from_numpy(self.task.inputs(raw)).to(self.device, non_blocking=True)
+        return sent(torch.from_numpy(self.task.inputs(raw)), self.device)
 
 
 Inputs = Tensor | Stream
@@ -62,7 +63,7 @@ def batch_size(inputs: Inputs) -> int:
     size = min(64, max(1, _BATCH_PIXELS // math.prod(inputs.shape[2:])))
     if len(inputs.shape) == 2:
         return min(8 * size, max(1, BATCH_VALUES // inputs.shape[1]))
-    return 8 * size if inputs.device.type == "cuda" else size
+    return size if inputs.device.type == "cpu" else 8 * size
 
 
 def batches(inputs: Inputs) -> Iterator[Tensor]:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from threading import RLock
@@ -22,6 +22,7 @@ from fedlabelnoise.models.architectures import ARCHITECTURES, Shape
 from fedlabelnoise.models.builders import as_builder
 from fedlabelnoise.models.calling import Calling
 from fedlabelnoise.models.choice import builder, is_timm
+from fedlabelnoise.models.devices import repeatable, widest_float
 from fedlabelnoise.models.inputs import Inputs, batch_size, batches
 from fedlabelnoise.models.pair import Pair, first_of
 from fedlabelnoise.models.probing import saved_bytes, stacking_layout
@@ -42,31 +43,19 @@ class Outputs:
     probs: Floats
 
 
-def choose_device(asked: str, has_gpu: bool) -> str:
-    if asked == "cuda" and not has_gpu:
-        raise InputError("device=cuda, but torch sees no GPU. Use device=auto or device=cpu.")
-    return asked if asked != "auto" else "cuda" if has_gpu else "cpu"
-
-
 def torch_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
-
-
-def repeatable(device: torch.device) -> AbstractContextManager[object]:
-    """Keep cuDNN to the algorithms that give the same bits each time."""
-    if device.type == "cuda":
-        return torch.backends.cudnn.flags(enabled=True, deterministic=True)
-    return nullcontext()
 
 
 @contextmanager
 def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     """Draw torch's randomness from `rng`, and leave the caller's torch streams as they were."""
-    seed, gpus = torch_seed(rng), [device] if device.type == "cuda" else []
-    with _GLOBAL_GENERATOR, torch.random.fork_rng(gpus, device_type="cuda"), repeatable(device):
+    seed, gpus = torch_seed(rng), [] if device.type == "cpu" else [device]
+    kind = device.type if gpus else "cuda"
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(gpus, device_type=kind), repeatable(device):
         torch.default_generator.manual_seed(seed)
         if gpus:
-            torch.cuda.manual_seed(seed)
+            torch.get_device_module(device).manual_seed(seed)
         yield
 
 
@@ -108,8 +97,10 @@ class Network:
         return weights_of(self._build(rng, pretrained=True))
 
     def tensor(self, array: Array) -> Tensor:
-        """Copy an array to the device."""
-        return torch.tensor(array, device=self.device)
+        """Copy an array to the device. On one without float64, that becomes float32."""
+        tensor = torch.tensor(array)
+        dtype = widest_float(self.device) if tensor.dtype == torch.float64 else tensor.dtype
+        return tensor.to(self.device, dtype)
 
     def saved(self, task: Task, weights: Weights) -> bytes:
         """Give a model's file, which holds one network."""
@@ -285,4 +276,7 @@ class Network:
         """Move to the device, channels last: the layout that its convolutions are fastest in."""
         if self.name in ARCHITECTURES or is_timm(self.name):  # a user's may need `view` to work
             module.to(memory_format=torch.channels_last)
+        types = {tensor.dtype for tensor in (*module.parameters(), *module.buffers())}
+        if self.device.type == "mps" and types & {torch.float64, torch.complex128}:
+            raise InputError(f"model={self.name} holds float64, which device=mps does not have.")
         return module.to(self.device)

@@ -16,6 +16,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from fedlabelnoise.arrays import Weights
+from fedlabelnoise.models.devices import sent
 
 
 class Stack:
@@ -78,7 +79,7 @@ class Stack:
         """Join one batch for each network, padding the shorter ones."""
         self.sizes = [len(batch) for batch in batches]
         real = torch.arange(max(self.sizes))[:, None] < torch.tensor(self.sizes)
-        self.real = real.float().to(self.device, non_blocking=True)
+        self.real = sent(real.float(), self.device)
         return pad_sequence(list(batches)).flatten(1, 2)
 
     def __call__(self, packed: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from fedlabelnoise.arrays import Array, Floats, Ints, Mask, Weights
 from fedlabelnoise.data.files.reviews import ids_of
@@ -17,6 +16,7 @@ from fedlabelnoise.data.spelling import escape
 from fedlabelnoise.data.types import Rows
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.experiment.federation import Federation
+from fedlabelnoise.models.devices import available_device
 from fedlabelnoise.models.files import read_model
 from fedlabelnoise.models.inputs import standardised
 from fedlabelnoise.models.network import Network
@@ -102,7 +102,7 @@ class Outcome:
         config, trained = self.experiment.config, self.experiment.network
         saved = read_model(self.folder.model)
         assert saved
-        device = "cuda" if config.device != "cpu" and torch.cuda.is_available() else "cpu"
+        device = available_device(config.device)
         if not trained.paired:
             return self.experiment.network_on(device), saved.weights
         single = Network(trained.name, trained.shape, trained.classes, device, config.weights_dir)

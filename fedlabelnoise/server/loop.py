@@ -7,8 +7,6 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from fedlabelnoise.arrays import Snapshot, Weights
 from fedlabelnoise.data.schema_file import as_yaml
 from fedlabelnoise.errors import RunError, describe
@@ -17,6 +15,7 @@ from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.hosts import cohorts
 from fedlabelnoise.hosts.reply import Reply
+from fedlabelnoise.models.devices import available_device
 from fedlabelnoise.models.files import read_model
 from fedlabelnoise.outputs.ending import write_ending
 from fedlabelnoise.outputs.folder import Line, RunFolder, stored_keys
@@ -47,7 +46,7 @@ class Run:
         self.folder = RunFolder(Path(self.config.out))
         self.coordinator = experiment.coordinator()
         self._first_round = 1
-        device = "cuda" if self.config.device != "cpu" and torch.cuda.is_available() else "cpu"
+        device = available_device(self.config.device)
         self._evaluates_here = experiment.federation.holds_data and not experiment.topology
         self._evaluator = Evaluator(experiment.federation, experiment.network_on(device))
         self._log = RoundLog(experiment, self.folder, self._announce)

@@ -15,6 +15,7 @@ from fedlabelnoise.engines import inline
 from fedlabelnoise.errors import describe
 from fedlabelnoise.experiment.experiment import Experiment
 from fedlabelnoise.files import file_name
+from fedlabelnoise.models.devices import keep_to_share
 from fedlabelnoise.outputs.folder import RunFolder, short_name, stored_keys
 from fedlabelnoise.setup.preparing import prepare
 from fedlabelnoise.setup.settings import resolve
@@ -44,10 +45,11 @@ def portable(keys: Keys) -> Keys:
     return {key: resolved[key] for key in parse(keys).given()}
 
 
-def run_cell(keys: Keys, root: str) -> CellOutcome:
+def run_cell(keys: Keys, root: str, gpu_share: float = 0) -> CellOutcome:
     """Go on from wherever the cell was left. A failure is an outcome, not an error."""
     name = ""
     try:
+        keep_to_share(gpu_share)
         experiment = prepare(keys)
         name = f"{CELLS}/{file_name(short_name(experiment.config.method))}-{_identity(experiment)}"
         folder = RunFolder(Path(root, name))

@@ -15,7 +15,7 @@ from typing import Any
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.engines.flower.launch import supervised
 from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
-from fedlabelnoise.engines.machine import Machine, gpu_share
+from fedlabelnoise.engines.machine import gpu_share
 from fedlabelnoise.errors import RunError, describe
 from fedlabelnoise.sweeps.cell import CellOutcome, run_cell
 from fedlabelnoise.sweeps.grid import Keys
@@ -28,13 +28,13 @@ def run_on_ray(
     root: Path,
     machine: RunConfig,
     jobs: int,
+    gpus: int,
     on_outcome: Callable[[int, CellOutcome], None],
 ) -> None:
-    """`machine` gives `threads`, `gpus` and `ray-address`."""
+    """`machine` gives `threads` and `ray-address`."""
     if machine.ray_address:
         supervised.check_cluster(machine.ray_address)
     log, answers = root / "engine.log", root / ".outcomes.jsonl"
-    gpus = Machine.here().gpus if machine.gpus is None else machine.gpus
     threads = machine.threads or 1
     order = {
         "work": work,
@@ -69,9 +69,10 @@ def _drive(order: dict[str, Any]) -> None:
     import ray
 
     ray.init(**order["cluster"], include_dashboard=False)
-    # Ray would start a new process for each task that has a GPU, unless max_calls is 0.
-    remote = ray.remote(max_retries=0, max_calls=0, **order["each"])(run_cell)
-    running = {remote.remote(keys, order["root"]): i for i, keys in enumerate(order["work"])}
+    # A process stays on the GPU that it first used, whichever one Ray gives its next cell.
+    share = order["each"]["num_gpus"]
+    remote = ray.remote(max_retries=0, max_calls=1 if share else 0, **order["each"])(run_cell)
+    running = {remote.remote(keys, order["root"], share): i for i, keys in enumerate(order["work"])}
     while running:
         (task,), _ = ray.wait([*running])
         try:

@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from joblib import cpu_count
-
+from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.engines.machine import Machine
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.sweeps import pool, tables
 from fedlabelnoise.sweeps.cell import CELLS, CellOutcome, portable, run_cell
-from fedlabelnoise.sweeps.grid import Cell
+from fedlabelnoise.sweeps.grid import Cell, Keys
 from fedlabelnoise.sweeps.report import write_report
 
 
@@ -41,9 +41,11 @@ def run_sweep(
                 finish([place], CellOutcome("failed", error=str(error)))
         work, places = [*map(json.loads, distinct)], [*distinct.values()]
         machine = parse(cells[0].keys)
-        jobs = min(len(work), jobs or max(1, cpu_count() // (machine.threads or 1)))
+        jobs, gpus = jobs_and_gpus(work, machine, jobs, Machine.here())
         if jobs > 1 or (work and machine.ray_address):
-            pool.run_on_ray(work, root, machine, jobs, lambda i, found: finish(places[i], found))
+            pool.run_on_ray(
+                work, root, machine, jobs, gpus, lambda i, found: finish(places[i], found)
+            )
         else:
             for keys, own in zip(work, places, strict=True):
                 finish(own, run_cell(keys, str(root)))
@@ -52,3 +54,20 @@ def run_sweep(
         if machine.report:
             write_report([root], RunFolder(root).report)
     return results
+
+
+def jobs_and_gpus(
+    work: Sequence[Keys], config: RunConfig, asked: int | None, here: Machine
+) -> tuple[int, int]:
+    """Decide how many cells run at once, and on how many GPUs.
+
+    Unless more jobs are `asked` for, a cell has a GPU to itself, as its cohorts can fill one.
+    """
+    devices = {keys.get("device", "auto") for keys in work}
+    gpus = here.gpus if config.gpus is None else config.gpus
+    if not devices & {"auto", "cuda"}:
+        gpus = 0
+    fit = max(1, here.cores // (config.threads or 1))
+    if cards := 1 if "mps" in devices else gpus:
+        fit = cards if config.ray_address else min(fit, cards)
+    return min(len(work), asked or fit), gpus

@@ -2,7 +2,6 @@
 
 import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -130,7 +129,6 @@ def test_a_site_that_missed_the_whole_run_still_gets_the_model_and_its_list(stag
 
 def test_a_server_with_cuda_takes_device_auto(stage, monkeypatch):
     """No GPU is needed: the server is told that it has one, and its modules stay where they are."""
-    with_cuda = SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: True))
-    monkeypatch.setattr(loop, "torch", with_cuda)
+    monkeypatch.setattr(loop, "available_device", lambda asked: "cuda")
     monkeypatch.setattr(Network, "_place", lambda network, module: module)
     assert stage.run(device="auto", rounds=1)["client_failures"] == 0

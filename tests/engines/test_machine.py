@@ -1,4 +1,5 @@
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -6,7 +7,7 @@ from fedlabelnoise.engines import machine as resources
 from fedlabelnoise.engines.cohort_size import choose_trainer
 from fedlabelnoise.engines.machine import Gpu, Machine, gpu_share, size
 from fedlabelnoise.errors import InputError
-from fedlabelnoise.models.network import choose_device
+from fedlabelnoise.models.devices import choose_device
 from fedlabelnoise.setup.preparing import prepare
 
 GIB = 2**30
@@ -74,3 +75,21 @@ def test_device():
     assert [choose_device("auto", has_gpu) for has_gpu in (False, True)] == ["cpu", "cuda"]
     with pytest.raises(InputError, match="sees no GPU"):
         size(prepare({"device": "cuda"}), Machine(2, GIB, 0))
+
+
+@pytest.mark.parametrize(
+    ("keys", "has_it", "expected"),
+    [
+        ({}, True, "bfloat16"),
+        ({}, False, "float32"),
+        ({"precision": "float32"}, True, "float32"),
+        ({"batch-size": 32}, True, "float32"),
+        ({"model": "small-cnn"}, True, "float32"),
+        ({"ray-address": "head:1"}, True, "float32"),
+    ],
+)
+@pytest.mark.long
+def test_a_cpu_with_bfloat16_takes_it_for_heavy_steps_only(monkeypatch, keys, has_it, expected):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_it)
+    heavy = {"model": "resnet18", "clients": 2, "batch-size": 256, "trainer": "one-by-one"}
+    assert choose_trainer(prepare(heavy | {"device": "cpu"} | keys), None).precision == expected

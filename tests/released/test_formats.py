@@ -16,6 +16,7 @@ from fedlabelnoise.models.files import read_model
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.outputs.report.runs import read_finished
 from fedlabelnoise.server import checkpoint
+from fedlabelnoise.setup.preparing import prepare
 from tests.support import distance, label_rows, lines, weights
 
 FROZEN = sorted(Path(__file__).parents[1].glob("fixtures/format-*/*"))
@@ -60,3 +61,8 @@ def test_a_later_summary_is_refused_by_name(frozen, tmp_path):
     copy.write_summary(copy.read_summary() | {"format": 2})
     with pytest.raises(fedlabelnoise.InputError, match="newer fedlabelnoise"):
         read_finished(copy)
+
+
+def test_it_resumes_in_the_precision_that_it_had_on_any_machine(frozen, tmp_path):
+    copy = shutil.copytree(frozen, tmp_path / "copy")
+    assert prepare({"resume": True, "out": copy}).config.precision == "float32"

@@ -8,10 +8,12 @@ import pytest
 import yaml
 
 from fedlabelnoise.config.parsing import parse
+from fedlabelnoise.engines.machine import Machine
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.sweeps import tables
 from fedlabelnoise.sweeps.cell import CellOutcome
 from fedlabelnoise.sweeps.grid import read_cells
+from fedlabelnoise.sweeps.runner import jobs_and_gpus
 from tests.engines.processes import alive, watch
 from tests.support import EXAMPLE, SMALL, products
 from tests.user_files import read_csv
@@ -192,3 +194,19 @@ def test_a_number_in_a_legend_comes_with_its_axis(sweep):
     grid = {"method": ["fedavg"], "noise-rate": [0.1, 0.2]}
     assert sweep(grid=grid, base=BASE | {"report": True}).exit_code == 0
     assert "fedavg, noise-rate=0.2" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("keys", "asked", "cards", "expected"),
+    [
+        ({}, None, 0, (16, 0)),
+        ({}, None, 2, (2, 2)),
+        ({}, 6, 2, (6, 2)),
+        ({"gpus": 1}, None, 2, (1, 1)),
+        ({"device": "cpu", "threads": 2}, None, 2, (8, 0)),
+        ({"device": "mps"}, None, 0, (1, 0)),
+        ({"gpus": 24, "ray-address": "head:1"}, None, 0, (24, 24)),
+    ],
+)
+def test_a_cell_has_a_gpu_to_itself_unless_more_jobs_are_asked_for(keys, asked, cards, expected):
+    assert jobs_and_gpus([keys] * 30, parse(keys), asked, Machine(16, 2**36, cards)) == expected

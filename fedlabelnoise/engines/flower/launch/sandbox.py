@@ -9,6 +9,7 @@ import tomli_w
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.engines.flower.launch.environment import LOOPBACK, free_port, quiet, script
 from fedlabelnoise.engines.machine import gpu_share
+from fedlabelnoise.models import tf32
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def _environment(home: Path, config: RunConfig, outer: Mapping[str, str]) -> dic
         "RAY_DEDUP_LOGS": "0",
         "RAY_ADDRESS": config.ray_address or "local",
     }
+    environment |= tf32.environment()
     if not config.ray_address:
         # Despite its name: bind to loopback, instead of finding a route to a public address.
         environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
