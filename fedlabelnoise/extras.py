@@ -22,6 +22,6 @@ def require(extra: str, needed_by: str, way_out: str = "") -> None:
     if all(find_spec(package.replace("-", "_")) for package in packages):
         return
     raise InputError(
-        f"{needed_by} needs the extra fedlabelnoise[{extra}]: "
-        f"run `pip install {' '.join(packages)}`. {way_out}".strip()
+        f'{needed_by} needs the extra fedlabelnoise[{extra}]: run `pip install ".[{extra}]"` in '
+        f"your clone, or `pip install {' '.join(packages)}` anywhere. {way_out}".strip()
     )

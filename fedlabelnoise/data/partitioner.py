@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedlabelnoise import user_code
+from fedlabelnoise import extras, user_code
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.types import Dataset
 from fedlabelnoise.errors import InputError, describe
@@ -12,6 +12,7 @@ from fedlabelnoise.errors import InputError, describe
 
 def partitioned(dataset: Dataset, config: RunConfig) -> Dataset:
     """Its result then serves as a client column. Samples that it gives to nobody are left out."""
+    extras.require("datasets", "partitioner")
     make, labels = user_code.load("partitioner", config.partitioner), dataset.train.y
     try:
         import datasets

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from fedlabelnoise import extras
 from fedlabelnoise.data.cache import file_digest
 from fedlabelnoise.errors import InputError, describe
 
@@ -14,12 +15,9 @@ _WAY_OUT = "Or set model=hashing, which needs no download."
 
 def load(name: str, weights_dir: str, device: str = "cpu") -> Any:
     """Load a model. It may run none of its own code, and its weights are no pickle."""
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError:
-        raise InputError(
-            f"To encode text with {name}, run `pip install sentence-transformers`. {_WAY_OUT}"
-        ) from None
+    extras.require("text", f"Encoding text with {name}", _WAY_OUT)
+    from sentence_transformers import SentenceTransformer
+
     folder = local_folder(name, weights_dir)
     if weights_dir and folder and not folder.is_dir():
         raise InputError(f"weights-dir {weights_dir} does not hold the folder {folder.name}.")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fedlabelnoise import extras
 from fedlabelnoise.arrays import Weights, digest
 from fedlabelnoise.clients.privacy import Privacy
 from fedlabelnoise.config.keys import RunConfig
@@ -168,8 +168,8 @@ def privacy_of(config: RunConfig) -> Privacy | None:
 
 
 def check_accountant(config: RunConfig) -> None:
-    if config.dp_noise and not find_spec("dp_accounting"):
-        raise InputError("dp-noise needs an accountant: `pip install dp-accounting`.")
+    if config.dp_noise:
+        extras.require("privacy", "dp-noise")
 
 
 def _check_sizes(federation: Federation, recipe: Recipe) -> None:

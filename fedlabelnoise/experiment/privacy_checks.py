@@ -1,7 +1,6 @@
 """Refuse a run whose promise of privacy could not be kept, and say where one does not apply."""
 
-from importlib.util import find_spec
-
+from fedlabelnoise import extras
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.types import Task
 from fedlabelnoise.errors import InputError
@@ -15,16 +14,11 @@ def check(config: RunConfig, recipe: Recipe, rule: ServerRule) -> None:
     if config.dp_epsilon:
         if reason := row_privacy.obstacle(config):
             raise InputError(f"dp-epsilon cannot cover this run: {reason}.")
-        need_accountant("dp-epsilon")
+        extras.require("privacy", "dp-epsilon")
     if config.secure_aggregation:
         reason = rules.obstacle(config, recipe, rule)
         if reason := reason or (config.sites and rules.shortage(config)):
             raise InputError(f"secure-aggregation cannot serve this run: {reason}.")
-
-
-def need_accountant(key: str) -> None:
-    if not find_spec("dp_accounting"):
-        raise InputError(f"{key} needs an accountant: `pip install dp-accounting`.")
 
 
 def warnings(config: RunConfig, task: Task) -> list[str]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from fedlabelnoise import extras
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.errors import FedLabelNoiseError, unknown
 from fedlabelnoise.experiment import row_privacy
 from fedlabelnoise.experiment.experiment import privacy_of
-from fedlabelnoise.experiment.privacy_checks import need_accountant
 from fedlabelnoise.hosts.site_settings import SiteSettings
 from fedlabelnoise.strategies import registry
 from fedlabelnoise.user_code import is_function, source_file
@@ -26,7 +26,7 @@ def check_policy(settings: SiteSettings) -> None:
         if name not in registry.names():
             raise unknown("method in the site's settings", name, registry.names())
     if settings.row_epsilon_budget is not None:
-        need_accountant("row-epsilon-budget")
+        extras.require("privacy", "row-epsilon-budget")
 
 
 def check_consent(config: RunConfig, settings: SiteSettings, releases: int = 0) -> None:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from fedlabelnoise import extras
 from fedlabelnoise.errors import InputError, describe, unknown
 from fedlabelnoise.models.architectures import ARCHITECTURES
 
@@ -103,13 +104,10 @@ def weights_for_staging(name: str, weights_dir: str) -> bytes:
 
 
 def _create(name: str, weights_dir: str, pretrained: bool, **options: Any) -> Any:
-    try:
-        import timm
-    except ImportError:
-        raise InputError(
-            f"{name} is none of the built-in models ({', '.join(ARCHITECTURES)}). To load it "
-            "from timm, install that with `pip install timm`."
-        ) from None
+    way_out = f"Or set model to a built-in one: {', '.join(ARCHITECTURES)}."
+    extras.require("timm", f"The model {name}", way_out)
+    import timm
+
     if not timm.is_model(name):
         raise unknown("model", name, [*ARCHITECTURES, *timm.list_models()], listed=ARCHITECTURES)
     if pretrained and weights_dir:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from fedlabelnoise import extras, platforms
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.config.machine import MachineChoices
 from fedlabelnoise.config.parsing import parse
@@ -45,8 +45,12 @@ def prepare(given: Mapping[str, Any], defaults: Defaults | None = None) -> Exper
 def _prepared(asked: RunConfig, defaults: Defaults | None) -> Experiment:
     config = settings.complete(asked)
     check_accountant(config)
-    if config.tensorboard and not find_spec("tensorboardX"):
-        raise InputError("tensorboard=true needs `pip install tensorboardX`.")
+    if config.tensorboard:
+        extras.require("tensorboard", "tensorboard=true")
+    if config.engine == "flower" and not config.sites:
+        platforms.refuse_on_windows(
+            "engine=flower", "Set engine=inline, which trains the same way."
+        )
     out = Path(config.out) if config.resume else folder.choose(config)
     if config.dataset != "files":  # then the number of clients is settled already
         _check_method(config)

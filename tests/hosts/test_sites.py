@@ -168,9 +168,7 @@ def test_a_site_runs_no_file_that_the_server_names_as_the_method(tmp_path):
 
 def test_a_site_without_the_accountant_fails_before_it_trains(stage, monkeypatch):
     found = iter([True])  # the server looks first
-    monkeypatch.setattr(
-        "fedlabelnoise.experiment.experiment.find_spec", lambda name: next(found, None)
-    )
+    monkeypatch.setattr("fedlabelnoise.extras.find_spec", lambda name: next(found, None))
     with pytest.raises(RunError, match="its data or settings were refused"):
         stage.run(**{"dp-noise": 1})
     assert not any(line["trained"] for line in stage.sent(SITES[0]))

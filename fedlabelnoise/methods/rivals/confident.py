@@ -1,13 +1,12 @@
 """Confident learning, by the cleanlab library, on each client's own samples."""
 
 import warnings
-from importlib.util import find_spec
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from fedlabelnoise import Evidence, InputError, Recipe, RunConfig, Verdict
+from fedlabelnoise import Evidence, Recipe, RunConfig, Verdict, extras
 
 _CLEANLAB = Lock()
 """It passes arrays between its functions in global variables."""
@@ -38,6 +37,5 @@ class ConfidentLearning:
 
 def confident_learning(config: RunConfig) -> Recipe:
     """cleanlab's filter on the G-model's outputs."""
-    if not find_spec("cleanlab"):
-        raise InputError("method=confident-learning needs `pip install cleanlab`.")
+    extras.require("cleanlab", "method=confident-learning")
     return Recipe(denoiser=ConfidentLearning())

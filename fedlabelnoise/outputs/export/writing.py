@@ -1,10 +1,10 @@
 """The way into the export. It is the only file here that works without ONNX installed."""
 
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from fedlabelnoise import extras
 from fedlabelnoise.errors import InputError
 from fedlabelnoise.files import write_atomically
 from fedlabelnoise.outputs.folder import RunFolder
@@ -22,8 +22,7 @@ def write_onnx(
     """Write a run's model to `out`, and `say` what its inputs are."""
     if out.exists():
         raise InputError(f"{out} exists, and is never overwritten. Choose another name.")
-    if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise InputError("export needs `pip install onnx onnxscript`.")
+    extras.require("export", "export")
     from fedlabelnoise.outputs.export.assembly import onnx_model
 
     model = onnx_model(TrainedModel.open(folder, keys, "export"))

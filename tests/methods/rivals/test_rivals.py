@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from fedlabelnoise import Evidence, InputError, Recipe, RunError, SampleLoss
+from fedlabelnoise import Evidence, Recipe, RunError, SampleLoss
 from fedlabelnoise.methods.rivals import confident
 from fedlabelnoise.methods.rivals.robust_losses import generalised, symmetric
 from fedlabelnoise.strategies import registry
@@ -32,12 +32,6 @@ def test_confident_learning_drops_the_samples_that_are_sure_of_another_class():
     verdict, _ = confident.ConfidentLearning()(evidence, {})
     assert np.flatnonzero(~verdict.keep).tolist() == [0, 1, 2]
     assert verdict.labels.tolist() == true.tolist()
-
-
-def test_without_cleanlab_it_says_what_to_install(run, monkeypatch):
-    monkeypatch.setattr(confident, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match="pip install cleanlab"):
-        run(method="confident-learning")
 
 
 def test_a_loss_that_gives_a_mean_is_named(run, monkeypatch):
