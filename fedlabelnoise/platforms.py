@@ -1,5 +1,6 @@
-"""What differs on Windows: the parts that cannot work there, and how a command is typed."""
+"""What differs on Windows: the parts that cannot work there, its code pages and its shell."""
 
+import io
 import re
 import shlex
 import sys
@@ -20,6 +21,12 @@ def refuse_on_windows(what: str, way_out: str) -> None:
             f"{what} does not work on Windows. {way_out} "
             "Or install fedlabelnoise in WSL, the Windows Subsystem for Linux."
         )
+
+
+def escape_unprintable_output() -> None:
+    """Redirected output has Windows' code page, which may lack the letters of a class's name."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def command_line(words: Iterable[str]) -> str:

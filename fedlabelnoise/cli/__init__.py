@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from fedlabelnoise import platforms
 from fedlabelnoise.errors import FedLabelNoiseError, InputError
 from fedlabelnoise.version import __version__
 
@@ -54,6 +55,7 @@ def main() -> None:
 
     Exit status: 0 done, 1 failed run, 2 refused input or settings.
     """
+    platforms.escape_unprintable_output()
 
 
 for _module in pkgutil.iter_modules(__path__):

@@ -155,9 +155,11 @@ def server(
     folder: Path, out: Path | None, address: str | None, assignments: tuple[str, ...]
 ) -> None:
     """Lead one run, or go on with it. Started again, it serves sites that missed the end."""
-    from fedlabelnoise import processes
+    from fedlabelnoise import platforms, processes
     from fedlabelnoise.config.key_files import read_assignments
 
+    # Windows' event loop takes connections past the listener, which then cannot limit strangers.
+    platforms.refuse_on_windows("deploy server", "Start it on Linux or macOS, or in a container.")
     bundle, keys = Bundle.of_server(folder), read_assignments(assignments)
     click.echo("Starting the server.", err=True)
     with processes.exiting_when_terminated(128 + 15):

@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from fedlabelnoise import platforms
 from fedlabelnoise.config.key_files import read_yaml
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.config.parsing import parse
@@ -43,8 +42,6 @@ WARN_DAYS = 30
 
 def serve(bundle: Bundle, out: Path, address: Address | None, keys: Mapping[str, Any]) -> None:
     """Start the run in `out`, go on with it, or hand its result to the sites that missed it."""
-    # Windows' event loop takes connections past the listener, which then cannot limit strangers.
-    platforms.refuse_on_windows("deploy server", "Start it on Linux or macOS, or in a container.")
     folder, address = RunFolder(out.resolve()), address or _listening(bundle.address())
     settings = _settings(bundle, folder, keys)
     with chdir(bundle.path):

@@ -1,11 +1,11 @@
 """What an audit found, and what to do next, in a few plain lines."""
 
-import shlex
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fedlabelnoise import platforms
 from fedlabelnoise.data.spelling import shown
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.outputs.queue import worst_first
@@ -70,7 +70,7 @@ def _model(summary: Summary) -> str | None:
 
 
 def _next_steps(folder: RunFolder) -> str:
-    quoted = shlex.quote(str(folder.path))
+    quoted = platforms.command_line([str(folder.path)])
     steps = {
         "Check the labels": f"fedlabelnoise review {quoted}",
         "Or in a spreadsheet": f"{folder.queue}, column `reviewed`",

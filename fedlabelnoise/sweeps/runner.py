@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from fedlabelnoise import platforms
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.engines.machine import Machine
@@ -23,6 +24,11 @@ def run_sweep(
     ours = [RunFolder(root).report, *(root / name for name in tables.FILES)]
     if not (root / CELLS).is_dir() and any(map(Path.exists, ours)):
         raise InputError(f"{root} holds files that a sweep would replace. Choose another --out.")
+
+    if (jobs or 1) > 1 or cells[0].keys.get("ray-address"):
+        platforms.refuse_on_windows("A sweep on Ray", "Leave out --jobs and ray-address.")
+    if platforms.is_windows():
+        jobs = 1
 
     def finish(places: list[int], outcome: CellOutcome) -> None:
         for place in places:

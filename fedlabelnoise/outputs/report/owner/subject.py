@@ -1,6 +1,5 @@
 """What the report is about: a finished run on a user's data, as its five answers look at it."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fedlabelnoise import platforms
 from fedlabelnoise.arrays import Array, Ints
 from fedlabelnoise.data.files.reviews import ids_of
 from fedlabelnoise.data.schema import Schema
@@ -131,7 +131,9 @@ class Subject:
         return generator(self.outcome.experiment.config.seed, f"report: {purpose}")
 
     def command(self, name: str, *words: str) -> str:
-        return shlex.join(["fedlabelnoise", name, str(self.outcome.folder.path), *words])
+        return platforms.command_line(
+            ["fedlabelnoise", name, str(self.outcome.folder.path), *words]
+        )
 
     def identify(self, row: int, client: int | None = None) -> dict[str, str]:
         """Give the facts by which a training sample can be found."""
