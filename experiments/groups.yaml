@@ -1,6 +1,8 @@
 # The tables of docs/results.md, for measure.py. A cell's keys override the group's file.
+# `trainer` is fixed because the batched one rounds differently, which moves accuracies a little.
 feddual:
   file: quick-feddual.yaml
+  keys: trainer=one-by-one
   figures: f1_wrong f1_clean label_accuracy
   cells:
     - method=fedavg
@@ -14,13 +16,13 @@ feddual:
 
 clean:
   file: quick-feddual.yaml
-  keys: noise=none
+  keys: noise=none trainer=one-by-one
   figures: flagged
   cells: [method=fedknn, method=fedcores]
 
 dflmv:
   file: quick-dflmv.yaml
-  keys: eval-every=0
+  keys: eval-every=0 trainer=one-by-one
   figures: accuracy_before_merge accuracy label_accuracy vote_voter_accuracy vote_error vote_bound
   cells:
     - method=gossip-avg
@@ -30,7 +32,7 @@ dflmv:
 
 variants:
   file: quick-dflmv.yaml
-  keys: eval-every=0
+  keys: eval-every=0 trainer=one-by-one
   figures: accuracy_before_merge accuracy label_accuracy
   cells:
     - method=pens
@@ -43,12 +45,13 @@ variants:
 # Both sizes give a peer 600 samples.
 scaling:
   file: quick-dflmv.yaml
-  keys: method=gossip-avg partition=iid noise=none rounds=30 eval-every=0
+  keys: method=gossip-avg partition=iid noise=none rounds=30 eval-every=0 trainer=one-by-one
   figures: round_seconds gb_by_a_third gb_by_two_thirds gb_before_closing
   cells: [clients=10 train-samples=6000, clients=100]
 
 cifar10n:
   file: cifar10n-files.yaml
+  keys: trainer=one-by-one
   figures: accuracy_last_10 f1_wrong label_accuracy
   cells: [method=fedavg, method=fedknn, method=fedavg local-epochs=1 lr=0.01]
 

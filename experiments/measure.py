@@ -86,7 +86,7 @@ def show(name: str, values: list[float | None]) -> str:
     if not known:
         return "-"
     percent = "accuracy" in name or name in ("flagged", "vote_error", "vote_bound")
-    scale, digits = (100, 1) if percent else (1, 3 if name.startswith("f1") else 2)
+    scale, digits = (100, 1) if percent or name.startswith("f1") else (1, 2)
     spread = f" ± {scale * stdev(known):.{digits}f}" if len(known) > 1 else ""
     return f"{scale * fmean(known):.{digits}f}{spread}"
 

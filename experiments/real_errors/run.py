@@ -1,7 +1,7 @@
 """Measure the cells that the results file lacks, and print the scorecard on real label errors.
 
 Stop it at any time: it goes on from the last finished cell. To measure a cell again, delete its
-line. With the committed results it only prints.
+line. CIFAR-10N's cells are measured only with `--cifar10n`. Without options it only prints.
 """
 
 import argparse
@@ -40,8 +40,9 @@ def main() -> None:
     folders, results = Folders(asked.data, asked.cifar10n, asked.scratch), Results(asked.results)
     keys = {"cache-dir": asked.cache_dir} if asked.cache_dir else {}
 
+    rows = [row for row in asked.rows if asked.cifar10n or not row.startswith("cifar10n")]
     for seed in SEEDS:
-        for row in asked.rows:
+        for row in rows:
             wanted = [each for each in entrants(row, seed) if each in asked.contenders]
             if not (missing := [each for each in wanted if not results.has(row, each, seed)]):
                 continue

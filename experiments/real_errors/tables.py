@@ -12,6 +12,38 @@ COMPARED = ["jackknife", "cleanlab", "regression", "consensus", "alone", "true-l
 OF_ANSWERS = ["jackknife", "majority", "dawid-skene", "crowdlab"]
 PRIVATE = "jackknife-epsilon-8"
 
+ROW_TITLES = {
+    "labelme": "LabelMe",
+    "youtube": "YouTube",
+    "noisyag": "NoisyAG",
+    "cifar10n-worst": "CIFAR-10N, 40% wrong",
+    "cifar10n-aggregate": "CIFAR-10N, 9% wrong",
+    "heart": "Heart, as given",
+    "heart-flipped-20": "Heart, 20% flipped",
+    "wine-symmetric-30": "Wine, 30% random",
+    "digits-symmetric-40": "Digits, 40% random",
+    "digits-pairflip-30": "Digits, 30% to the next class",
+}
+CONTENDER_TITLES = {
+    "jackknife": "`audit`",
+    "cleanlab": "cleanlab",
+    "regression": "Regression",
+    "consensus": "`consensus`",
+    "alone": "Each client alone",
+    "true-labels": "With true labels",
+    "majority": "Majority vote",
+    "dawid-skene": "Dawid-Skene",
+    "crowdlab": "CROWDLAB",
+}
+FIGURE_TITLES = {
+    "auc": "Ranking of wrong labels (AUC)",
+    "top_5": "Wrong among the top 5%",
+    "f1": "F1 of the flags",
+    "flagged": "Share flagged",
+    "accuracy": "Test accuracy",
+    "calibration_error": "Calibration error",
+}
+
 
 class Scorecard:
     def __init__(self, lines: list[dict[str, str]]) -> None:
@@ -28,29 +60,29 @@ class Scorecard:
         return float(np.mean([self.figure(row, contender, name) for row in self.real]))
 
     def tables(self) -> Iterator[str]:
-        yield self._by_row("Accuracy / AUC / F1", COMPARED, ["accuracy", "auc", "f1"])
-        names = ["calibration_error", "top_5", "flagged"]
-        yield self._by_row("Calibration error / top 5% / flagged", COMPARED[:5], names)
-        yield self._by_row("Accuracy / AUC", ["jackknife", PRIVATE], ["accuracy", "auc"])
-        names = ["right_labels", "accuracy"]
-        cells = [self._cell(ANSWERS, contender, names) for contender in OF_ANSWERS]
-        yield _table(["Right labels / accuracy", *OF_ANSWERS], [[ANSWERS, *cells]])
+        yield from map(self._comparison, FIGURE_TITLES)
         yield self._reliability()
+        yield self._several_answers()
+        yield self._privacy()
 
     def _column(self, row: str, contender: str, name: str) -> list[str]:
         own = (line for line in self._lines if (line["row"], line["contender"]) == (row, contender))
         return [line[name] for line in own if line[name]]
 
-    def _cell(self, row: str, contender: str, names: Sequence[str]) -> str:
-        return _joined([self.figure(row, contender, name) for name in names])
+    def _comparison(self, name: str) -> str:
+        """Leave out the rows and the contenders that have no such figure."""
+        rows = [row for row in self.rows if self._column(row, "jackknife", name)]
+        contenders = [c for c in COMPARED if any(self._column(row, c, name) for row in rows)]
 
-    def _by_row(self, title: str, contenders: Sequence[str], names: Sequence[str]) -> str:
-        rows = [row for row in self.rows if self._column(row, contenders[1], "accuracy")]
-        body = [[row, *(self._cell(row, each, names) for each in contenders)] for row in rows]
-        if self.real and set(self.real) <= set(rows):
-            means = ([self.real_mean(each, name) for name in names] for each in contenders)
-            body.append(["mean on real errors", *map(_joined, means)])
-        return _table([title, *contenders], body)
+        def line(row: str) -> list[str]:
+            return [ROW_TITLES[row], *(_shown(self.figure(row, c, name)) for c in contenders)]
+
+        body = [line(row) for row in rows if row in REAL]
+        if body:
+            means = (_shown(self.real_mean(contender, name)) for contender in contenders)
+            body.append(["**Mean on real errors**", *means])
+        body += [line(row) for row in rows if row not in REAL]
+        return _table([FIGURE_TITLES[name], *(CONTENDER_TITLES[c] for c in contenders)], body)
 
     def _reliability(self) -> str:
         bands = [f"{low:g} to {high:g}" for low, high in pairwise([0, *SCORE_EDGES, 1])]
@@ -58,14 +90,33 @@ class Scorecard:
         for row in self.real:
             if seeds := self._column(row, "jackknife", "reliability"):
                 samples, _, errors = np.mean([json.loads(each) for each in seeds], axis=0)
-                cells = zip(errors, samples, strict=True)
-                body.append([row, *(f"{e / n:.2f} of {n:.0f}" if n >= 1 else "" for e, n in cells)])
-        return _table(["Share wrong, by score", *bands], body)
+                counts = zip(errors, samples, strict=True)
+                cells = (f"{e / n:.0%} of {n:,.0f}" if n >= 1 else "" for e, n in counts)
+                body.append([ROW_TITLES[row], *cells])
+        return _table(["Wrong labels, by score", *bands], body)
+
+    def _several_answers(self) -> str:
+        titles = {"right_labels": "Chosen labels that are right", "accuracy": "Test accuracy"}
+        body = [
+            [title, *(_shown(self.figure(ANSWERS, contender, name)) for contender in OF_ANSWERS)]
+            for name, title in titles.items()
+        ]
+        return _table(["LabelMe, all answers", *(CONTENDER_TITLES[c] for c in OF_ANSWERS)], body)
+
+    def _privacy(self) -> str:
+        def change(row: str, name: str) -> str:
+            return " to ".join(_shown(self.figure(row, c, name)) for c in ("jackknife", PRIVATE))
+
+        rows = [row for row in self.rows if self._column(row, PRIVATE, "accuracy")]
+        body = [[ROW_TITLES[row], change(row, "auc"), change(row, "accuracy")] for row in rows]
+        header = ["From no noise to epsilon 8", FIGURE_TITLES["auc"], FIGURE_TITLES["accuracy"]]
+        return _table(header, body)
 
 
-def _joined(figures: Sequence[float]) -> str:
-    return " / ".join("-" if np.isnan(each) else f"{each:.1f}" for each in figures).rstrip(" /-")
+def _shown(figure: float) -> str:
+    return "" if np.isnan(figure) else f"{figure:.1f}"
 
 
 def _table(header: Sequence[str], body: Sequence[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *body))
+    alignment = ["---", *["--:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, alignment, *body))

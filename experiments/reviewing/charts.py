@@ -1,4 +1,4 @@
-"""The tables and the figure of `docs/how-to/review.md`, from the results."""
+"""The tables and the figure of `docs/results.md`, from the results."""
 
 from pathlib import Path
 
@@ -23,11 +23,14 @@ def means(results: pd.DataFrame, figure: str) -> pd.DataFrame:
 def tables(results: pd.DataFrame) -> list[str]:
     errors = means(results, "errors").drop(columns=0)
     accuracy = 100 * means(results, "accuracy")
-    return [_markdown("Errors found", errors, ",.0f"), _markdown("Test accuracy", accuracy, ".1f")]
+    return [
+        _markdown("Wrong labels found", errors, ",.0f"),
+        _markdown("Test accuracy", accuracy, ".1f"),
+    ]
 
 
 def _markdown(title: str, table: pd.DataFrame, form: str) -> str:
-    lines = [[title, "Order", *(f"{share:.0%}" for share in table.columns)]]
+    lines = [[title, "Order", *(f"{share:.0%} reviewed" for share in table.columns)]]
     lines.append(["---", "---", *["--:"] * len(table.columns)])
     for (data, order), row in table.iterrows():
         lines.append([data, order, *(format(value, form) for value in row)])

@@ -19,7 +19,7 @@ def test_the_manual_has_the_measured_tables(monkeypatch, capsys):
     for module in ("charts", "orders", "contenders", "problems"):
         del sys.modules[module]
     tables = capsys.readouterr().out.split("\n\n")
-    assert [table in page("review.md") for table in tables] == [True, True]
+    assert [table in page("results.md") for table in tables] == [True, True]
 
 
 def test_the_queue_finds_more_errors_than_cleanlabs_orders_at_every_share():
