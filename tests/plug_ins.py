@@ -105,7 +105,7 @@ def watched(config):
 
 
 def saboteur(config, victim: str = "worker"):
-    """In round 2, kill this run's Ray worker or its mailboxes."""
+    """In round 2, kill this run's worker or its mailboxes."""
 
     def judge(evidence, state):
         if evidence.round == 2 and victim == "worker":

@@ -87,7 +87,7 @@ def take_turn(
         command += [f"--set=data-dir={options.data_dir}", f"--out={folder}"]
     work = {"rounds": planned, "epochs": table.epochs, "cores": cores, "out": str(folder)}
     with tempfile.TemporaryDirectory() as home, (folder / "output.log").open("w") as log:
-        env = Sandbox.prepare(Path(home), RunConfig(), os.environ).environment  # contacts nobody
+        env = Sandbox.for_ray(Path(home), RunConfig(), os.environ, command).environment
         env |= {"WORK": json.dumps(work | {"data": str(options.out / "mnist.npz")})}
         env |= {"PYTHONPATH": str(HERE), "TMPDIR": home}
         process = psutil.Popen(command, env=env, stdout=log, stderr=subprocess.STDOUT)

@@ -1,4 +1,4 @@
-"""Run cells side by side on Ray, in processes that are kept as a private SuperLink's are.
+"""Run cells side by side on Ray, in processes that are kept as a simulation's are.
 
 Usage: python -m fedlabelnoise.sweeps.pool HOME
 """

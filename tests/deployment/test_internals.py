@@ -25,7 +25,11 @@ SECURE_AGGREGATION = PACKAGE / "engines/flower/secagg_plus/flower_parts.py"
 
 _STATE = "flwr.server.superlink.linkstate.in_memory_linkstate:InMemoryLinkState"
 _HANDLERS = "flwr.superlink.servicer.fleet.fleet_handlers"
+_RUNTIME = "flwr.server.superlink.fleet.vce.vce_api"
 FIRST_PARAMETERS = {
+    f"{_RUNTIME}:_register_nodes": "num_nodes state_factory",
+    f"{_RUNTIME}:_register_node_info_stores": "nodes_mapping run",
+    f"{_RUNTIME}:run_api": "app_fn backend_fn nodes_mapping state_factory node_info_stores f_stop",
     f"{_STATE}.create_node": "self owner_aid owner_name public_key heartbeat_interval",
     f"{_STATE}.delete_node": "self owner_aid node_id",
     f"{_STATE}.activate_node": "self node_id heartbeat_interval",

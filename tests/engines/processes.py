@@ -4,9 +4,11 @@ import os
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
 
@@ -64,6 +66,11 @@ def launch(keys, **options):
     command = [sys.executable, "-m", "fedlabelnoise", "run", *assignments(keys)]
     plain = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "FLWR_"))}
     return watch(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=plain, **options)
+
+
+def script(name):
+    """Find a command of Flower's beside this Python, even if its environment is not activated."""
+    return Path(sysconfig.get_path("scripts"), name)
 
 
 def free_port():

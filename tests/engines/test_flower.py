@@ -11,11 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 import fedlabelnoise
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
-from tests.engines.processes import PATIENCE, alive, free_port, launch, listens, watch
+from tests.engines.processes import PATIENCE, alive, free_port, launch, listens, script, watch
 from tests.support import ROOT, SMALL, label_rows, products
 from tests.user_files import read_csv
 
@@ -31,23 +32,43 @@ GOSSIP |= {"cohort_size": 2}
 def quiet():
     """Lend the launcher's quiet environment to commands that the tests start themselves."""
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
-        yield Sandbox.prepare(Path(home), parse({"hosts": 1, "threads": 1, "gpus": 0}), os.environ)
+        yield Sandbox.for_ray(Path(home), parse({}), os.environ, [])
 
 
-def test_the_command_equals_inline_stays_on_loopback_and_leaves_nothing(run, tmp_path):
+@pytest.fixture
+def flwr_run(quiet, tmp_path):
+    """Start a stock SuperLink, and give a function that calls `flwr run` and returns its output."""
+    port = free_port()
+    (config := Path(quiet.environment["FLWR_HOME"], "config.toml")).parent.mkdir()
+    own = {"address": f"127.0.0.1:{port}", "insecure": True}
+    config.write_text(tomli_w.dumps({"superlink": {"default": "own", "own": own}}))
+    start = [script("flower-superlink"), "--insecure", "--simulation", "--host", "127.0.0.1"]
+    start += ["--port", port, "--disable-runtime-dependency-installation"]
+
+    def submit(app, *options):
+        command = [script("flwr"), "run", app, "--stream", *options]
+        return subprocess.check_output(
+            command, env=quiet.environment, cwd=ROOT, timeout=PATIENCE, text=True
+        )
+
+    with watch(start, env=quiet.environment, cwd=tmp_path) as superlink:
+        superlink.wait(until=lambda: listens(port))
+        yield submit
+
+
+def test_the_command_equals_inline_opens_no_port_and_leaves_nothing(run, tmp_path):
     keys, out = {"method": "fedtwin-knn", "fraction": 0.75, "rounds": 5}, tmp_path / "flower"
     with launch(FLOWER | keys | {"hosts": 2, "out": "flower"}, cwd=tmp_path) as command:
         assert command.wait() == 0, command.process.stdout.read()
-        assert len(command.family) > 5
+        assert len(command.family) >= 4  # the supervisor, the server and two workers
         assert alive(command.family) == []
         shown = command.process.stdout.read()
-    assert command.listeners
-    assert command.listeners <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert command.listeners == set()
     assert products(out) == products(run(**keys, cohort_size=2).folder)
     log = (out / "engine.log").read_text()
     assert "round 5/5" in shown
-    assert "SuperLink" in log
-    assert "SuperLink" not in shown
+    assert "Simulation Runtime" in log
+    assert "Simulation Runtime" not in shown
     assert not Path(re.search(r"/\S*fln-\w+", log)[0]).exists()
 
 
@@ -58,42 +79,39 @@ def test_a_method_of_sums_gives_the_same_on_flower_and_inline(run, method):
     assert products(on_flower.folder) == products(run(**keys).folder)
 
 
-def test_gossip_resumed_over_ray_equals_inline_with_hosts_spread_over_declared_gpus(
+def test_gossip_resumed_over_ray_on_loopback_equals_inline_with_hosts_spread_over_declared_gpus(
     run, monkeypatch
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     # With every peer in every round, all three hosts have work.
     keys = GOSSIP | {"correction_round": 2, "timing": "sync", "offline_rate": 0}
     folder = run(**keys | {"rounds": 2}).folder
-    fedlabelnoise.resume(folder, rounds=6, engine="flower", hosts=3, gpus=2)
+    changes = {"rounds": 6, "engine": "flower", "hosts": 3, "gpus": 2}
+    with launch(changes | {"resume": True, "out": folder}) as command:
+        assert command.wait() == 0, command.process.stdout.read()
+        assert alive(command.family) == []
+    assert command.listeners
+    assert command.listeners <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert products(folder) == products(run(**keys).folder)
     log = (folder / "engine.log").read_text()
     placed = dict(re.findall(r"Host in process (\d+) .* GPUs assigned: (\w+)", log))
     assert sorted(placed.values()) in (["0", "0", "1"], ["0", "1", "1"])
 
 
-def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, quiet, tmp_path):
+def test_a_bare_flwr_run_takes_a_plug_in_and_its_options(run, flwr_run, tmp_path):
     keys = SMALL | {"method": "unlikely", "options": "threshold=0.1", "report": True}
     typed = keys | {"engine": "flower", "out": str(tmp_path / "bare")}
     run_config = " ".join(f"{k.replace('_', '-')}={json.dumps(v)}" for k, v in typed.items())
-    submit = [quiet.submit[0], "run", ".", "--stream", "--run-config", run_config]
-    with watch(quiet.superlink, env=quiet.environment, cwd=tmp_path) as superlink:
-        superlink.wait(until=lambda: listens(quiet.port))
-        subprocess.run(submit, env=quiet.environment, cwd=ROOT, timeout=PATIENCE)
+    flwr_run(".", "--run-config", run_config)
     assert products(tmp_path / "bare") == products(run(**keys, cohort_size=2).folder)
     rows = label_rows(tmp_path / "bare", 0)
     assert [row["flagged"] == "1" for row in rows] == [float(row["score"]) > 0.9 for row in rows]
     assert (tmp_path / "bare/report.html").exists()
 
 
-def test_the_example_of_a_users_own_app_learns_under_flwr_run(quiet, tmp_path):
-    submit = [quiet.submit[0], "run", "examples/flower-app", "--stream", "--federation-config"]
-    submit += ["num-supernodes=2 client-resources-num-cpus=1 init-args-num-cpus=1"]
-    with watch(quiet.superlink, env=quiet.environment, cwd=tmp_path) as superlink:
-        superlink.wait(until=lambda: listens(quiet.port))
-        shown = subprocess.check_output(
-            submit, env=quiet.environment, cwd=ROOT, timeout=PATIENCE, text=True
-        )
+def test_the_example_of_a_users_own_app_learns_under_flwr_run(flwr_run):
+    size = "num-supernodes=2 client-resources-num-cpus=1 init-args-num-cpus=1"
+    shown = flwr_run("examples/flower-app", "--federation-config", size)
     scores = re.findall(r"MetricRecord: \{'accuracy': ([\d.]+)", shown)
     assert len(scores) == 15, shown
     assert float(scores[-1]) > 0.5  # the app is unseeded, and chance is 0.1
@@ -126,14 +144,19 @@ def test_a_run_and_a_sweep_join_a_cluster_of_two_ray_nodes(run, cli, quiet, monk
     ("keys", "cause"),
     [
         ({"lr": 1000, "rounds": 30}, "5 skipped in a row.*Client 0 failed in round 5.*diverged"),
-        ({"method": "saboteur", "options": "victim=worker"}, "host failed in round 2.*ActorDied"),
+        ({"method": "saboteur", "options": "victim=worker"}, "host failed in round 2.*signal 9"),
+        pytest.param(
+            {"method": "saboteur", "options": "victim=worker", "topology": "ring"},
+            "host failed in round 2.*ActorDied",
+            marks=pytest.mark.slow,
+        ),
         pytest.param(
             {"method": "saboteur", "options": "victim=mailbox", "topology": "ring"},
             "round 2: A mailbox has died",
             marks=pytest.mark.slow,
         ),
     ],
-    ids=["diverging", "dead worker", "dead mailbox"],
+    ids=["diverging", "dead worker", "dead Ray worker", "dead mailbox"],
 )
 def test_a_failed_run_exits_with_its_cause_and_leaves_nothing(tmp_path, keys, cause):
     with launch(FLOWER | keys | {"hosts": 1, "out": tmp_path}) as command:

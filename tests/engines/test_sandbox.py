@@ -1,11 +1,13 @@
 """What the launcher prepares for its children. Nothing is started here."""
 
-import tomllib
+import json
+import socket
 from pathlib import Path
 
 import pytest
 import yaml
 
+from fedlabelnoise import InputError
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
 
@@ -23,7 +25,7 @@ CONFIG = parse({"hosts": 4, "threads": 2, "gpus": 2, "options": 'a="b" c\\', "se
 
 @pytest.fixture
 def sandbox(tmp_path):
-    return Sandbox.prepare(tmp_path, CONFIG, LOUD)
+    return Sandbox.for_run(tmp_path, CONFIG, LOUD, on_ray=True)
 
 
 def test_telemetry_update_checks_and_installs_are_off_whatever_the_user_has_set(sandbox):
@@ -45,9 +47,6 @@ def test_ray_finds_a_provider_at_home_and_so_asks_no_metadata_address(sandbox, t
 
 
 def test_every_address_is_loopback(sandbox):
-    links = tomllib.loads(Path(sandbox.environment["FLWR_HOME"], "config.toml").read_text())
-    assert links["superlink"]["own"]["address"] == f"127.0.0.1:{sandbox.port}"
-    assert sandbox.superlink[sandbox.superlink.index("--host") + 1] == "127.0.0.1"
     assert sandbox.environment.items() >= {
         ("RAY_ADDRESS", "local"),
         ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"),
@@ -55,7 +54,23 @@ def test_every_address_is_loopback(sandbox):
     }
 
 
-def test_the_settings_reach_the_app_whole(sandbox, tmp_path):
-    app = tomllib.loads((tmp_path / "app/pyproject.toml").read_text())["tool"]["flwr"]["app"]
-    assert parse(app["config"]).as_keys() == CONFIG.as_keys()
-    assert "client-resources-num-gpus=0.5 init-args-num-cpus=8" in sandbox.submit[-1]
+def test_the_settings_reach_the_app_whole(sandbox):
+    order = json.loads(Path(sandbox.command[-1]).read_text())
+    assert parse(order["keys"]).as_keys() == CONFIG.as_keys()
+    assert order["ray"] == {
+        "cluster": {"num_cpus": 8, "num_gpus": 2},
+        "each_worker": {"num_cpus": 2, "num_gpus": 0.5},
+    }
+
+
+def test_workers_without_ray_get_their_threads_and_no_gpu(tmp_path):
+    outer = LOUD | {"CUDA_VISIBLE_DEVICES": "0"}
+    sandbox = Sandbox.for_run(tmp_path, CONFIG.with_keys({"gpus": 0}), outer, on_ray=False)
+    assert sandbox.environment.items() >= {("OMP_NUM_THREADS", "2"), ("CUDA_VISIBLE_DEVICES", "")}
+
+
+def test_a_cluster_of_which_this_machine_is_no_node_is_refused_with_the_way_out(run):
+    with socket.create_server(("127.0.0.1", 0)) as head:
+        address = f"127.0.0.1:{head.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"not a node.*ray start --address={address} "):
+            run(engine="flower", ray_address=address)

@@ -1,9 +1,12 @@
-"""All that a deployment takes from behind Flower's public API.
+"""All that is taken from behind Flower's public API.
 
 Flower's own SuperNode runs whatever app the server sends, in a new process for each message, and
 its SuperLink has a Control API without a login. So `supernode` and `superlink` put the two ends
 of Flower's Fleet API together from its parts. They are apart so that a site imports no server.
 Each also works with the stock other end.
+
+`simulation` starts Flower's Simulation Runtime for `fedlabelnoise run`, and `workers` is a backend
+for it.
 
 `tests/deployment/test_internals.py` fails when Flower changes any of it.
 """

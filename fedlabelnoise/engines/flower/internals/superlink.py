@@ -57,7 +57,6 @@ from fedlabelnoise.engines.flower.internals import (
     describe_clock,
     is_in_time,
 )
-from fedlabelnoise.engines.flower.launch.sandbox import app_without_code
 
 MEDIA_TYPE = PROTOBUF_MEDIA_TYPE
 PATH = "/v1/fleet/{method}"
@@ -140,7 +139,7 @@ class SuperLink(InMemoryGrid):
     def _start_run(self) -> None:
         """A stock SuperNode wants an app, so there is one that names its own installation."""
         content, _ = build_fab_from_files(
-            {"pyproject.toml": tomli_w.dumps(app_without_code({})).encode()}
+            {"pyproject.toml": tomli_w.dumps(_app_without_code()).encode()}
         )
         digest = self.state.store_fab(Fab(hashlib.sha256(content).hexdigest(), content, {}))
         run_id = self.state.create_run(
@@ -380,3 +379,11 @@ def refusal_response(method: str, refusal: Refusal) -> tuple[bytes, int, dict[st
     error = FlowerError(ApiErrorCode.FLEET_NODE_ACTIVATION_FAILED, "", refusal.value)
     body = json.dumps(error.to_json("Failed to activate SuperNode.")).encode()
     return body, 412 if method == _SIGN_ON else 401, {REFUSAL_HEADER: refusal.value}
+
+
+def _app_without_code() -> dict[str, object]:
+    components = {name + "app": f"fedlabelnoise.{name}_app:app" for name in ("server", "client")}
+    app = {"publisher": "fedlabelnoise", "components": components, "config": {}}
+    project = {"name": "fedlabelnoise-run", "version": "1.0.0", "description": "One run"}
+    project["license"] = "Apache-2.0"
+    return {"project": project, "tool": {"flwr": {"app": app}}}

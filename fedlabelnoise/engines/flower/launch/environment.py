@@ -6,9 +6,6 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
-from shutil import which
-
-from fedlabelnoise.errors import RunError
 
 LOOPBACK = "127.0.0.1"
 
@@ -44,13 +41,6 @@ def offline(outer: Mapping[str, str]) -> dict[str, str]:
 def path_with_scripts(outer: Mapping[str, str]) -> str:
     """Give a PATH that finds this Python's commands, even if its environment is not activated."""
     return os.pathsep.join([sysconfig.get_path("scripts"), outer.get("PATH", os.defpath)])
-
-
-def script(name: str) -> str:
-    """Find Flower's command beside this Python, even if its environment is not activated."""
-    if path := which(name, path=sysconfig.get_path("scripts")) or which(name):
-        return path
-    raise RunError(f"Cannot find Flower's `{name}` command. Install flwr[simulation].")
 
 
 def free_port() -> int:

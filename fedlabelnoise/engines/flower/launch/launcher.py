@@ -1,9 +1,10 @@
-"""Run an experiment on a private SuperLink, following it through its run folder."""
+"""Run an experiment on Flower's Simulation Runtime, following it through its run folder."""
 
 import os
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
 from fedlabelnoise.engines.flower.launch.supervised import (
     POLL_SECONDS,
+    Prepare,
     check_cluster,
     follow,
     supervise,
@@ -23,10 +25,6 @@ from fedlabelnoise.outputs.folder import Line, RunFolder
 from fedlabelnoise.server.checkpoint import rewind
 
 
-def _simulation(home: Path, config: RunConfig) -> Sandbox:
-    return Sandbox.prepare(home, config, os.environ)
-
-
 def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
     """Run to the end on Flower. However this returns, no process that it started is left."""
     config = experiment.on(size(experiment, Machine.here())).config
@@ -34,7 +32,7 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
         check_cluster(config.ray_address)
     folder = RunFolder(Path(config.out))
     folder.make()
-    # The ServerApp takes the folder only after Flower's slow start. Until then we hold it, and
+    # The ServerApp takes the folder only once its process is up. Until then we hold it, and
     # see that it has no ending in it that could be mistaken for this run's.
     with folder.lock("launcher"):
         if config.resume:
@@ -42,13 +40,17 @@ def execute(experiment: Experiment, on_round: Callable[[Line], None]) -> None:
                 rewind(folder, config)
         else:
             folder.check_free()
-        _run(config, folder, on_round)
+        # Ray holds the mailboxes of gossip, shares out GPUs, and reaches other machines.
+        on_ray = bool(experiment.topology or config.gpus or config.ray_address)
+        _run(config, folder, partial(Sandbox.for_run, outer=os.environ, on_ray=on_ray), on_round)
 
 
-def _run(config: RunConfig, folder: RunFolder, on_round: Callable[[Line], None]) -> None:
+def _run(
+    config: RunConfig, folder: RunFolder, prepare: Prepare, on_round: Callable[[Line], None]
+) -> None:
     offset, logged = (p.stat().st_size if p.exists() else 0 for p in (folder.rounds, folder.log))
     ended = False
-    with supervise(config, folder.log, _simulation) as supervisor:
+    with supervise(config, folder.log, prepare) as supervisor:
         while not ended:
             time.sleep(POLL_SECONDS)
             ended = (

@@ -1,6 +1,7 @@
 """Start Flower or Ray under a supervisor, and follow the file that they write."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import psutil
 
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.engines.flower.launch.sandbox import Sandbox
@@ -24,7 +27,7 @@ Prepare = Callable[[Path, RunConfig], Sandbox]
 
 
 def check_cluster(address: str) -> None:
-    """Refuse an address at which nothing listens. Ray would keep trying for many minutes."""
+    """Refuse a cluster that cannot be joined from here. Ray would keep trying for minutes."""
     try:
         parts = urlsplit(f"//{address}")
         if not (parts.hostname and parts.port):
@@ -32,6 +35,19 @@ def check_cluster(address: str) -> None:
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()
     except (OSError, ValueError) as error:
         raise InputError(f"No Ray cluster answers at ray-address={address}: {error}.") from None
+    if not _has_node_here(parts.port):
+        raise InputError(
+            f"This machine is not a node of the Ray cluster at {address}, and Ray takes work only "
+            "from its nodes. Run the command on one of them, or first make this machine a node "
+            f"that trains nothing: `ray start --address={address} --num-cpus=0 --num-gpus=0`."
+        )
+
+
+def _has_node_here(port: int) -> bool:
+    """Look for a node's process, as Ray does. Only the port is compared, as hosts have aliases."""
+    processes = (process.info for process in psutil.process_iter(["name", "cmdline"]))
+    nodes = (each["cmdline"] or [] for each in processes if each["name"] == "raylet")
+    return any(re.fullmatch(f"--gcs-address=.*:{port}", word) for words in nodes for word in words)
 
 
 @contextmanager
@@ -41,10 +57,9 @@ def supervise(config: RunConfig, log: Path, prepare: Prepare) -> Iterator[subpro
     home = Path(tempfile.mkdtemp(prefix="fln-", dir=temp if len(temp) <= MAX_TEMP_PATH else "/tmp"))
     sandbox = prepare(home, config)
     command = [sys.executable, "-m", "fedlabelnoise.engines.flower.launch.supervisor", str(home)]
-    command += [str(sandbox.port), json.dumps(sandbox.superlink), json.dumps(sandbox.submit)]
     with log.open("ab") as output:
         supervisor = subprocess.Popen(
-            command,
+            [*command, *sandbox.command],
             cwd=home,
             env=sandbox.environment,
             stdin=subprocess.PIPE,
