@@ -3,7 +3,8 @@
     python experiments/speed/benchmark.py --data-dir MNIST [--blazefl PYTHON] [--pfl PYTHON]
 
 The contenders take turns, each with the machine to itself. To resume a run that was stopped,
-name its folder as `--out`. `docs/explanation/performance.md` has the method.
+name its folder as `--out`. On a CPU with bfloat16 instructions, `--tables 1-epoch bfloat16` gives
+the ratios at both precisions. `docs/results.md` has the method.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from statistics import median
 
 import numpy as np
 import psutil
-from contenders import HERE, TABLES, Contender, Table
+from contenders import DEFAULT_TABLES, HERE, TABLES, Contender, Table
 
 from fedlabelnoise.config.keys import RunConfig
 from fedlabelnoise.data.benchmarks import catalog
@@ -80,16 +81,16 @@ def take_turn(
     folder.mkdir(parents=True)
     rounds, cores = WARM_UP + table.timed_rounds + 1, Machine.here().cores
     planned = rounds if table.scored else 2 * rounds
-    keys = f"rounds={planned} local-epochs={table.epochs}"
+    keys = f"rounds={planned} local-epochs={table.epochs} precision={table.precision}"
     python = vars(options)[contender.needs] if contender.needs else sys.executable
     command = contender.command(python, keys, cores)
     if contender.keys is not None:
         command += [f"--set=data-dir={options.data_dir}", f"--out={folder}"]
     work = {"rounds": planned, "epochs": table.epochs, "cores": cores, "out": str(folder)}
+    work |= {"precision": table.precision, "data": str(options.out / "mnist.npz")}
     with tempfile.TemporaryDirectory() as home, (folder / "output.log").open("w") as log:
         env = Sandbox.for_ray(Path(home), RunConfig(), os.environ, command).environment
-        env |= {"WORK": json.dumps(work | {"data": str(options.out / "mnist.npz")})}
-        env |= {"PYTHONPATH": str(HERE), "TMPDIR": home}
+        env |= {"WORK": json.dumps(work), "PYTHONPATH": str(HERE), "TMPDIR": home}
         process = psutil.Popen(command, env=env, stdout=log, stderr=subprocess.STDOUT)
         try:
             measured = follow(process, folder, rounds)
@@ -113,7 +114,7 @@ def figures(turns: list[dict], epochs: int) -> tuple[float, str, str]:
     accuracy = median(turn["lines"][-1].get("accuracy", 0) for turn in turns)
     before = f"{median(seconds):.2f} | {middle:,.0f} ({low:,.0f} to {high:,.0f})"
     score = f"{accuracy:.1%}" if accuracy else "-"
-    return middle, before, f"{start:.0f} | {first:.2f}, {last:.2f} | {score}"
+    return middle, before, f"{start:.1f} | {first:.2f}, {last:.2f} | {score}"
 
 
 def main() -> None:
@@ -121,7 +122,7 @@ def main() -> None:
     parser.add_argument("--data-dir", required=True, type=os.path.abspath, help="holds MNIST")
     parser.add_argument("--blazefl", help="a free-threaded Python that has BlazeFL and torch")
     parser.add_argument("--pfl", help="a Python that has pfl and torch")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=[*TABLES])
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=DEFAULT_TABLES)
     parser.add_argument("--only", default="", help="a pattern for the contenders' names")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(

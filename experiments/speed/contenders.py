@@ -42,20 +42,26 @@ class Table(NamedTuple):
     """The ratios are to the first."""
     scored: bool = True
     """Whether to wait for an accuracy after the last round."""
+    precision: str = "float32"
 
 
+_FLOWER = Contender("Flower engine", "engine=flower")
+_INLINE = Contender("Inline engine", "engine=inline")
+_BLAZEFL = Contender("BlazeFL", script="with_blazefl.py", needs="blazefl")
+_BARE = Contender("Bare loop", script="bare.py mnist-cnn 600")
 _FIELD = (
-    Contender("Flower engine", "engine=flower"),
-    Contender("Inline engine", "engine=inline"),
-    Contender("Tutorial Flower", script="stock_flower.py tutorial"),
-    Contender("Careful Flower", script="stock_flower.py careful"),
-    Contender("BlazeFL", script="with_blazefl.py", needs="blazefl"),
-    Contender("pfl-research", script="with_pfl.py", needs="pfl"),
-    Contender("Bare loop", script="bare.py mnist-cnn 600"),
-)
-_OURSELVES = (
-    Contender("Flower engine, fedknn", "method=fedknn"),
+    _FLOWER,
+    _INLINE,
     Contender("Flower engine, gossip-avg", PEERS),
+    Contender("Tutorial Flower, one CPU a worker", script="stock_flower.py tutorial 1"),
+    Contender("Tutorial Flower, two CPUs a worker", script="stock_flower.py tutorial 2"),
+    Contender("Careful Flower", script="stock_flower.py careful 1"),
+    _BLAZEFL,
+    Contender("pfl-research", script="with_pfl.py", needs="pfl"),
+    _BARE,
+)
+_OTHER_WORK = (
+    Contender("Flower engine, fedknn", "method=fedknn"),
     Contender("Flower engine, 10,000 clients", MANY),
 )
 # Two samples a client, so that nearly all of a round is something else than training.
@@ -65,6 +71,9 @@ _LARGE = (
 )
 TABLES = {
     "1-epoch": Table(1, 10, _FIELD),
-    "5-epochs": Table(5, 5, _FIELD[:1] + _OURSELVES + _FIELD[1:]),
+    "5-epochs": Table(5, 5, _FIELD + _OTHER_WORK),
     "resnet18": Table(1, 8, _LARGE, scored=False),
+    "bfloat16": Table(1, 10, (_FLOWER, _INLINE, _BLAZEFL, _BARE), precision="bfloat16"),
 }
+DEFAULT_TABLES = [name for name, table in TABLES.items() if table.precision == "float32"]
+"""A CPU without bfloat16 instructions emulates them, which is slow and shows nothing."""

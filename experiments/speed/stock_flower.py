@@ -1,4 +1,7 @@
-"""Flower with a node for each client and its own FedAvg: `tutorial` or `careful`."""
+"""Flower with a node for each client and its own FedAvg.
+
+Its arguments: `tutorial` or `careful`, and the CPUs of a worker. Flower's default is two.
+"""
 
 import sys
 from functools import cache
@@ -57,7 +60,7 @@ def careful(weights: dict, client: int) -> nn.Module:
     return model
 
 
-def simulate(style: str) -> None:
+def simulate(style: str, cpus: int) -> None:
     fit, client_app, server_app = globals()[style], ClientApp(), ServerApp()
 
     @client_app.train()
@@ -84,12 +87,14 @@ def simulate(style: str) -> None:
             min_available_nodes=work.CLIENTS,
         ).start(grid, ArrayRecord(model.state_dict()), work.ROUNDS, evaluate_fn=note)
 
-    cpus = 1 if style == "careful" else min(2, work.CORES)  # two is Flower's default
-    backend = {"client_resources": {"num_cpus": cpus}, "init_args": {"num_cpus": work.CORES}}
+    backend = {
+        "client_resources": {"num_cpus": min(cpus, work.CORES)},
+        "init_args": {"num_cpus": work.CORES},
+    }
     run_simulation(server_app, client_app, work.CLIENTS, backend_config=backend)
 
 
 if __name__ == "__main__":
     import stock_flower  # by its name, so that Ray's workers keep its caches between messages
 
-    stock_flower.simulate(sys.argv[1])
+    stock_flower.simulate(sys.argv[1], int(sys.argv[2]))

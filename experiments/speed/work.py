@@ -17,6 +17,7 @@ from torch.nn.functional import cross_entropy
 WORK = json.loads(os.environ["WORK"])
 ROUNDS, EPOCHS, CORES = WORK["rounds"], WORK["epochs"], WORK["cores"]
 CLIENTS, A_ROUND, EACH, BATCH, LR, MOMENTUM = 100, 10, 600, 32, 0.01, 0.9
+BFLOAT16 = WORK["precision"] == "bfloat16"
 MEAN, STD = 0.1307, 0.3081
 
 
@@ -52,7 +53,7 @@ def partition(client: int) -> tuple[Tensor, Tensor]:
 def tuned(model: nn.Module) -> nn.Module:
     """Give a contender what this package gives itself: the layout, one thread, a warm heap."""
     torch.set_num_threads(1)
-    np.empty(31 * 2**20, np.uint8)  # see `engines/resources.py`
+    np.empty(31 * 2**20, np.uint8)  # see `keep_freed_memory` in `engines/machine.py`
     return model.to(memory_format=torch.channels_last)
 
 
@@ -60,12 +61,19 @@ def optimiser(parameters, lr: float = LR) -> torch.optim.SGD:
     return torch.optim.SGD(parameters, lr=lr, momentum=MOMENTUM, fused=True)
 
 
+def logits(model: nn.Module, x: Tensor) -> Tensor:
+    if not BFLOAT16:
+        return model(x)
+    with torch.autocast("cpu", torch.bfloat16):
+        return model(x).float()
+
+
 def train(model: nn.Module, sgd: torch.optim.SGD, x: Tensor, y: Tensor) -> None:
     model.train()
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(y)).split(BATCH):
             sgd.zero_grad()
-            cross_entropy(model(x[batch]), y[batch]).backward()
+            cross_entropy(logits(model, x[batch]), y[batch]).backward()
             sgd.step()
 
 
