@@ -167,11 +167,20 @@ def test_a_failed_run_exits_with_its_cause_and_leaves_nothing(tmp_path, keys, ca
     assert not (tmp_path / "summary.json").exists()
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("sent", "status", "method"),
+    [
+        pytest.param(signal.SIGINT, 130, "cflmv", id="Ctrl-C"),
+        pytest.param(signal.SIGKILL, -9, "cflmv", id="killed"),
+        pytest.param(signal.SIGINT, 130, "dflmv", id="Ctrl-C on Ray"),
+        pytest.param(signal.SIGKILL, -9, "dflmv", id="killed on Ray", marks=pytest.mark.slow),
+    ],
+)
 def test_nothing_outlives_ctrl_c_or_a_killed_launcher_and_the_run_resumes(
-    run, tmp_path, sent, status
+    run, tmp_path, sent, status, method
 ):
-    keys, out = {"method": "dflmv", "rounds": 40, "correction_round": 2}, tmp_path / "stopped"
+    keys = {"method": method, "rounds": 100, "correction_round": 2}
+    out = tmp_path / "stopped"
 
     def as_in_a_terminal():
         os.setsid()
