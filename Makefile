@@ -24,7 +24,7 @@ lint: setup ## Style, types and import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-docs: setup ## The manual as a site, in site/
+docs: setup ## The manual as a site, in build/manual
 	$(BIN)/mkdocs build --strict
 
 setup: $(VENV)/.installed

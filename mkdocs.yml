@@ -1,6 +1,7 @@
 site_name: fedlabelnoise
 site_description: Find wrong labels, and train despite them, alone or across sites
 use_directory_urls: false  # so that the built pages also open from a disk
+site_dir: build/manual  # a build empties it, and `site` is a likely name for a deployed site's folder
 strict: true
 exclude_docs: |
   *.py
@@ -17,6 +18,27 @@ theme:
   font: false  # the site loads nothing from other hosts
   features: [navigation.sections, navigation.footer, content.code.copy]
 
+hooks: [docs/hooks.py]
+
+plugins:
+  - search
+  - mkdocstrings:
+      enable_inventory: false
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            show_if_no_docstring: true
+            separate_signature: true
+            show_signature_annotations: true
+            members_order: source
+            merge_init_into_class: true
+            filters: ["!^_", "^__call__$", "!^model_config$"]
+
 markdown_extensions:
   - pymdownx.superfences
   - toc:
@@ -24,29 +46,42 @@ markdown_extensions:
 
 nav:
   - Start: index.md
+  - Tutorials:
+      - tutorials/owner.md
+      - tutorials/site.md
+      - tutorials/researcher.md
   - How-to guides:
-      - how-to/review.md
-      - how-to/encoders.md
-      - how-to/using-the-model.md
-      - how-to/python.md
-      - how-to/deployment.md
-      - how-to/running.md
-      - how-to/sweeps.md
-      - how-to/plug-ins.md
-      - how-to/reproduction.md
+      - how-to/install.md
+      - For a data owner:
+          - how-to/review.md
+          - how-to/encoders.md
+          - how-to/using-the-model.md
+          - how-to/python.md
+      - For a site:
+          - how-to/deployment.md
+      - For a researcher:
+          - how-to/running.md
+          - how-to/sweeps.md
+          - how-to/plug-ins.md
+          - how-to/reproduction.md
   - Reference:
+      - reference/commands.md
+      - reference/keys.md
+      - reference/api.md
       - reference/own-data.md
       - reference/report.md
       - reference/run-folder.md
-      - reference/keys.md
+      - reference/site.md
       - reference/methods.md
       - reference/data.md
+      - reference/parts.md
+      - reference/glossary.md
   - Explanation:
       - explanation/jackknife.md
-      - explanation/consensus.md
-      - explanation/gossip.md
       - explanation/security.md
       - explanation/privacy.md
+      - explanation/consensus.md
+      - explanation/gossip.md
       - explanation/performance.md
       - architecture.md
   - results.md

@@ -1,8 +1,8 @@
 """Split a table with a `client` column into one folder a site, to rehearse a deployment on.
 
-    python examples/split_by_site.py heart data
+    python examples/split_by_site.py pets data
 
-`heart` holds `train.csv` and, if there is one, `test.csv`. A `true_label` column is left out, as
+`pets` holds `train.csv` and, if there is one, `test.csv`. A `true_label` column is left out, as
 it would give the answer away.
 """
 

@@ -26,6 +26,8 @@ class Batch(NamedTuple):
 
 
 class BatchLoss(NamedTuple):
+    """What a `Criterion` gives for one batch."""
+
     value: Tensor
     """The scalar to minimise: a mean over the samples that count."""
     keep: Tensor | None = None
@@ -33,6 +35,7 @@ class BatchLoss(NamedTuple):
 
 
 Criterion = Callable[[Batch], BatchLoss]
+"""A loss function, set up for one client's step."""
 
 
 class Loss(Protocol):

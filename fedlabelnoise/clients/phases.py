@@ -23,7 +23,10 @@ class StepResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Phase:
-    """With no arguments this is training: judge the labels, then train on those kept."""
+    """What a client does in a round.
+
+    With no arguments this is training: judge the labels, then train on those kept.
+    """
 
     step: Callable[[Client], StepResult] | None = None
     """What the client does instead. It remembers things in `client.state`."""

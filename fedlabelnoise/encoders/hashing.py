@@ -22,7 +22,7 @@ _OTHER_GRAMS = (3, 4)
 
 
 def hashed(texts: Sequence[str]) -> Floats:
-    """Give (N, WIDTH) rows of length 1, or of zeros for an empty text."""
+    """Encode texts as `model=hashing` does: as rows of length 1, or of zeros if empty."""
     from sklearn.feature_extraction import FeatureHasher
     from sklearn.preprocessing import normalize
 

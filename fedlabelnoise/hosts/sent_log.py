@@ -20,7 +20,7 @@ Line = dict[str, Any]
 class SentLog:
     """`sent.jsonl`: a line for each reply, on disk before the reply leaves.
 
-    `docs/explanation/privacy.md` explains its fields.
+    `docs/reference/site.md` explains its fields.
     """
 
     path: Path

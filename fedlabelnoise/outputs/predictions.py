@@ -23,7 +23,7 @@ _SHOWN_COLUMNS = 20
 
 @dataclass(frozen=True)
 class Predictions:
-    """One entry for each sample, in the input's order."""
+    """What `predict` returns: one entry for each sample, in the input's order."""
 
     ids: list[str]
     labels: list[str]

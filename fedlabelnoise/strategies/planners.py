@@ -41,7 +41,9 @@ class Turn:
 
 @dataclass(frozen=True)
 class Planner(ReleasedPlanner):
-    """Train the sampled clients, and let them judge their labels once the warm-up is over.
+    """Decides what each client does in a round.
+
+    This one trains the sampled clients, and lets them judge their labels once the warm-up is over.
 
     In the closing pass every client judges and none trains. Subclasses change either.
     """

@@ -12,7 +12,10 @@ _BY_CLEAN_COUNT = ByCleanCount()
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ClientParts):
-    """With no arguments this is FedAvg; `Recipe(denoiser=...)` is FedDual's Structure II."""
+    """A method, as the parts that it is made of.
+
+    With no arguments this is FedAvg; `Recipe(denoiser=...)` is FedDual's Structure II.
+    """
 
     planner: Planner = field(default_factory=Planner)
     momentum: float = 0.0

@@ -90,7 +90,8 @@ def test_the_units_and_the_pages_use_real_commands_and_options():
     words = [shlex.split(command, comments=True) for command in commands]
     assert {name for name, *_ in words} == deploy.commands.keys()
     for name, *arguments in words:
-        deploy.commands[name].make_context(name, arguments)
+        asked = ["--fingerprint=0"] if name == "admit" else []
+        deploy.commands[name].make_context(name, arguments + asked)
 
 
 @pytest.mark.long

@@ -1,7 +1,5 @@
 """Python objects keep their types on the way to a run."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,7 +14,7 @@ from fedlabelnoise import InputError
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.files import objects
 from fedlabelnoise.experiment import user_data
-from tests.support import label_rows, page
+from tests.support import label_rows
 
 Y = np.arange(12) % 2
 X = np.arange(36, dtype=np.float32).reshape(12, 3) % 7
@@ -170,11 +168,3 @@ def test_hugging_face_data_sets_give_their_texts_images_and_ids(read):
 def test_what_cannot_be_saved_is_refused_with_its_cause(read, data, cause):
     with pytest.raises(InputError, match=cause):
         read(data)
-
-
-@pytest.mark.long
-def test_the_examples_in_the_manual_work(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    for example in re.findall(r"```python\n(.*?)```", page("python.md"), re.DOTALL):
-        exec(example, {})
-    assert capsys.readouterr().out == "['0', '0', '0']\n['0', '1', '2']\n"

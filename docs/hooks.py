@@ -1,0 +1,20 @@
+"""In the built manual, follow each table of the API page with the full entries of its names.
+
+The page itself holds only the tables, as a git host would show mkdocstrings' markup raw.
+"""
+
+import re
+
+TABLE = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
+NAME = re.compile(r"^\| `(\w+)`", re.MULTILINE)
+
+
+def on_page_markdown(markdown: str, page, **_) -> str:
+    if page.file.src_uri != "reference/api.md":
+        return markdown
+    return TABLE.sub(lambda table: with_entries(table[0]), markdown)
+
+
+def with_entries(table: str) -> str:
+    linked = NAME.sub(r"| [`\1`][fedlabelnoise.\1]", table)
+    return linked + "".join(f"\n::: fedlabelnoise.{name}\n" for name in NAME.findall(table))
