@@ -21,14 +21,15 @@ class Knn:
     Papers: FedDual, section 4.2; Zhu et al., SimiFeat, arXiv:2110.06283.
     Departures: by default the votes are weighted, as in SimiFeat's code; the search covers the
     client's whole partition, not one batch; there is one pass, without augmentation; all samples
-    that tie for the k-th place vote.
+    that tie for the k-th place vote; among more than 20,000 samples an index finds about 99% of
+    the neighbours.
     """
 
     k: int = 10
     weighted: bool = True
     needs: ClassVar = ("features",)
     max_samples: ClassVar = 250_000
-    """In one client, as it compares every sample with every other."""
+    """In one client, as it may have to compare every sample with every other."""
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
         given = evidence.given
