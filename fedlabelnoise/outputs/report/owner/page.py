@@ -28,7 +28,12 @@ def write_owners_page(subject: Subject) -> None:
     warnings = [each for each in dict.fromkeys(subject.summary["warnings"]) if each != NO_TEST_SET]
     if len(warnings) > WARNINGS:
         warnings[WARNINGS:] = [f"summary.json has {len(warnings) - WARNINGS:,} more."]
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        optimized=False,  # that takes longer than rendering the page once
+    )
     environment.filters |= {"cut": _cut, "kind": lambda block: type(block).__name__}
     page = environment.from_string(PAGE).render(
         title=f"The labels of {_name(subject)}",
