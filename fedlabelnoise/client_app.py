@@ -11,7 +11,7 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
-from fedlabelnoise.engines.flower import records, site_messages
+from fedlabelnoise.engines.flower import records, site_messages, unserialised
 from fedlabelnoise.engines.machine import Gpu, keep_freed_memory, using_threads
 from fedlabelnoise.errors import FedLabelNoiseError, RunError
 from fedlabelnoise.experiment.experiment import Experiment
@@ -44,7 +44,7 @@ def train(message: Message, context: Context) -> Message:
     run_info, plan = records.unpack_plan(message.content)
     try:
         with using_threads(run_info.config.threads or 1):
-            content = records.pack_replies(_host(run_info).serve(plan))
+            content = records.pack_replies(_host(run_info).serve(plan), unserialised.Array)
     except FedLabelNoiseError as error:
         content = records.pack_failure(f"A host failed in round {plan.round}: {error}")
     return Message(content, reply_to=message)

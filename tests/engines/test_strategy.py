@@ -3,13 +3,23 @@
 import uuid
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 import torch
-from flwr.app import ArrayRecord, ConfigRecord, Context, Error, Message, MetricRecord, RecordDict
+from flwr.app import (
+    Array,
+    ArrayRecord,
+    ConfigRecord,
+    Context,
+    Error,
+    Message,
+    MetricRecord,
+    RecordDict,
+)
 from flwr.serverapp import strategy as flower
 
 from fedlabelnoise import RunError, client_app
-from fedlabelnoise.engines.flower import exchange, records
+from fedlabelnoise.engines.flower import exchange, records, unserialised
 from fedlabelnoise.engines.flower.mailboxes import RayMailboxes
 from fedlabelnoise.engines.flower.strategy import CleanCountStrategy
 from fedlabelnoise.overlay.mailbox import Mailbox
@@ -108,6 +118,13 @@ def test_batch_norms_counter_survives_the_records():
     assert [(a.shape, a.dtype) for a in received.values()] == [
         (a.shape, a.dtype) for a in sent.values()
     ]
+
+
+@pytest.mark.parametrize("values", [np.array(7), np.arange(6, dtype=np.float32).reshape(2, 3).T])
+def test_an_unserialised_array_looks_like_flowers_own_on_a_network(values):
+    ours, theirs = unserialised.Array(values), Array(values)
+    assert ours.numpy() is values
+    assert ours.deflate() == theirs.deflate()  # it names the content by its hash
 
 
 def test_a_host_with_other_data_ends_the_run(strategy):

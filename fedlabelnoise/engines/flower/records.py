@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -19,6 +19,8 @@ from fedlabelnoise.hosts.reply import Reply
 from fedlabelnoise.protocol import GLOBAL, VERSION, Plan
 
 T = TypeVar("T")
+Wrap = Callable[[NumPyArray], Array]
+"""Makes an entry of a record: Flower's `Array`, or in a simulation `unserialised.Array`."""
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,14 @@ _ADAPTERS: dict[type, TypeAdapter[Any]] = {
 }
 
 
-def pack(body: object, arrays: Mapping[str, Mapping[str, NumPyArray]] | None = None) -> RecordDict:
+def pack(
+    body: object, arrays: Mapping[str, Mapping[str, NumPyArray]] | None = None, wrap: Wrap = Array
+) -> RecordDict:
     text = _ADAPTERS[type(body)].dump_json(body, by_alias=True)
     content = RecordDict({"body": ConfigRecord({"json": text})})
     for name, group in (arrays or {}).items():
         if group:
-            content[name] = to_record(group)
+            content[name] = to_record(group, wrap)
     return content
 
 
@@ -96,15 +100,15 @@ def _body(content: RecordDict) -> bytes:
     return text
 
 
-def to_record(weights: Mapping[str, NumPyArray]) -> ArrayRecord:
-    return ArrayRecord({name: Array(array) for name, array in weights.items()})
+def to_record(weights: Mapping[str, NumPyArray], wrap: Wrap = Array) -> ArrayRecord:
+    return ArrayRecord({name: wrap(array) for name, array in weights.items()})
 
 
 def from_record(record: ArrayRecord) -> Weights:
     return {name: array.numpy() for name, array in record.items()}
 
 
-def pack_plan(run_info: RunInfo, plan: Plan) -> RecordDict:
+def pack_plan(run_info: RunInfo, plan: Plan, wrap: Wrap = Array) -> RecordDict:
     distinct = {id(array): array for each in plan.instructions for array in each.arrays.values()}
     keys = {identity: str(number) for number, identity in enumerate(distinct)}
     array_keys = tuple(
@@ -114,7 +118,7 @@ def pack_plan(run_info: RunInfo, plan: Plan) -> RecordDict:
     bare = replace(plan, instructions=instructions, models={})
     groups = {f"model/{name}": model for name, model in plan.models.items()}
     groups["arrays"] = {keys[identity]: array for identity, array in distinct.items()}
-    return pack(_Order(VERSION, run_info, bare, array_keys), groups)
+    return pack(_Order(VERSION, run_info, bare, array_keys), groups, wrap)
 
 
 def unpack_plan(content: RecordDict) -> tuple[RunInfo, Plan]:
@@ -162,12 +166,12 @@ def version_refusal(content: RecordDict) -> RecordDict | None:
     return pack_replies([Reply.failure(addressed["client"], cause)])
 
 
-def pack_replies(replies: Sequence[Reply]) -> RecordDict:
+def pack_replies(replies: Sequence[Reply], wrap: Wrap = Array) -> RecordDict:
     groups: dict[str, Mapping[str, NumPyArray]] = {}
     for update in (reply.update for reply in replies):
         groups[f"model/{update.client}"] = update.models.get(GLOBAL, {})
         groups[f"arrays/{update.client}"] = update.arrays
-    return pack(_Answer(tuple(reply.as_json() for reply in replies)), groups)
+    return pack(_Answer(tuple(reply.as_json() for reply in replies)), groups, wrap)
 
 
 def pack_failure(cause: str) -> RecordDict:

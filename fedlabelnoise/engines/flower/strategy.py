@@ -9,7 +9,7 @@ from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
-from fedlabelnoise.engines.flower import records
+from fedlabelnoise.engines.flower import records, unserialised
 from fedlabelnoise.engines.flower.exchange import exchange
 from fedlabelnoise.hosts import cohorts
 from fedlabelnoise.hosts.reply import Reply
@@ -74,7 +74,7 @@ class CleanCountStrategy(Strategy, Transport):
         shares = cohorts.deal(plan.instructions, sizes, len(self._nodes))
         return [
             Message(
-                records.pack_plan(self._run_info, plan.share(instructions)),
+                records.pack_plan(self._run_info, plan.share(instructions), unserialised.Array),
                 dst_node_id=node,
                 message_type=MessageType.TRAIN,
                 group_id=str(plan.round),
