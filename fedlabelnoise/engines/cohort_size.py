@@ -1,7 +1,7 @@
 """Choose the trainer, its precision and the size of cohorts.
 
 The choice follows from sizes and never from a timing, so that the same command repeats.
-`docs/explanation/performance.md` has the measurements behind the constants.
+`docs/results.md` has the measurements behind the constants.
 """
 
 import math

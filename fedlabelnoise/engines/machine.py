@@ -37,7 +37,7 @@ class Machine:
 
     @classmethod
     def here(cls) -> "Machine":
-        """View at this machine, heeding affinity and a container's limits."""
+        """Look at this machine, heeding affinity and a container's limits."""
         memory = psutil.virtual_memory().total
         for path in MEMORY_LIMITS:
             with suppress(OSError, ValueError):  # no such file, or "max"
@@ -52,7 +52,7 @@ class Gpu:
 
     @classmethod
     def here(cls) -> "Gpu | None":
-        """View at this process's GPU. That starts CUDA, so only a host does it."""
+        """Look at this process's GPU. That starts CUDA, so only a host does it."""
         if not torch.cuda.is_available():
             return None
         return cls(free_cuda_bytes(), torch.cuda.is_bf16_supported(including_emulation=False))

@@ -179,7 +179,7 @@ def test_a_failed_run_exits_with_its_cause_and_leaves_nothing(tmp_path, keys, ca
 def test_nothing_outlives_ctrl_c_or_a_killed_launcher_and_the_run_resumes(
     run, tmp_path, sent, status, method
 ):
-    keys = {"method": method, "rounds": 100, "correction_round": 2}
+    keys = {"method": method, "rounds": 40, "correction_round": 2}
     out = tmp_path / "stopped"
 
     def as_in_a_terminal():

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
@@ -15,6 +16,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only a fork can
 app = ClientApp()
 
 
+def global_draws():
+    return [np.random.random(), torch.rand(1, dtype=torch.float64).item()]  # noqa: NPY002
+
+
 @app.train()
 def train(message, context):
     match message.content["order"]["do"]:
@@ -22,7 +27,7 @@ def train(message, context):
             raise ValueError("as told")
         case "exit":
             sys.exit(3)
-    context.state["worker"] = ConfigRecord({"pid": os.getpid()})
+    context.state["worker"] = ConfigRecord({"pid": os.getpid(), "draws": global_draws()})
     return Message(message.content, reply_to=message)
 
 
@@ -42,6 +47,10 @@ def test_a_large_message_and_the_context_come_back_whole_from_another_process(as
     reply, context = ask("echo", arrays=ArrayRecord([array]))
     assert np.array_equal(reply.content["arrays"].to_numpy_ndarrays()[0], array)
     assert context.state["worker"]["pid"] != os.getpid()
+
+
+def test_a_fork_does_not_repeat_its_parents_random_numbers(ask):
+    assert set(ask("echo")[1].state["worker"]["draws"]).isdisjoint(global_draws())
 
 
 def test_an_exception_is_a_reply_and_the_worker_goes_on(ask):

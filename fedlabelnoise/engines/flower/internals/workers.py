@@ -13,6 +13,8 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
+import torch
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
@@ -93,6 +95,9 @@ class _Worker:
 
 
 def _serve(client_app: Callable[[], ClientApp], connection: socket.socket) -> None:
+    # Forks start with equal global generators, from which a user's code may draw.
+    np.random.seed()  # noqa: NPY002
+    torch.default_generator.seed()
     app, channel = client_app(), _Channel(connection)
     while True:
         channel.send(_answer(app, *channel.receive()))

@@ -12,6 +12,15 @@ from fedlabelnoise.engines.flower.launch.environment import quiet
 from fedlabelnoise.engines.machine import gpu_share
 from fedlabelnoise.models import tf32
 
+_NETWORK_LIBRARIES = ("torchvision", "timm")
+"""If this process has needed one, so will the hosts. Imported before the fork, it is shared."""
+_WARM_HEAP = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TOP_PAD_": str(64 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20),
+}
+"""Has glibc keep the memory of a round's models for the next round, which spares page faults."""
+
 
 @dataclass(frozen=True)
 class Sandbox:
@@ -27,10 +36,15 @@ class Sandbox:
     ) -> "Sandbox":
         """Write a run's files into `home`. `outer` is the environment to start from."""
         keys = {key: "" if value is None else value for key, value in config.as_keys().items()}
-        order = {"keys": keys, "hosts": config.hosts, "ray": _resources(config) if on_ray else None}
+        order = {
+            "keys": keys,
+            "hosts": config.hosts,
+            "ray": _resources(config) if on_ray else None,
+            "libraries": [name for name in _NETWORK_LIBRARIES if sys.modules.get(name)],
+        }
         (path := home / "order.json").write_text(json.dumps(order), encoding="utf-8")
         command = [sys.executable, "-m", f"{__package__}.simulation", str(path)]
-        sandbox = cls.for_ray(home, config, outer, command)
+        sandbox = cls.for_ray(home, config, {**_WARM_HEAP, **outer}, command)
         if on_ray:
             return sandbox
         # What Ray would set in a worker that has no GPU.

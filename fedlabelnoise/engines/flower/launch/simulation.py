@@ -9,6 +9,7 @@ import os
 import sys
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from functools import partial
+from importlib import import_module
 from logging import ERROR, INFO
 from pathlib import Path
 from pkgutil import resolve_name
@@ -25,7 +26,7 @@ _CLIENT_APP = partial(resolve_name, "fedlabelnoise.client_app:app")
 
 def main(order: dict[str, Any]) -> NoReturn:
     """Run until the ServerApp or the runtime ends. `sandbox.py` writes the order."""
-    _import_apps()
+    _import_apps(order["libraries"])
     hosts, ray = order["hosts"], order["ray"]
     backend = simulation.on_ray(**ray) if ray else workers.on_processes(_CLIENT_APP, hosts)
     where = "Ray" if ray else "worker processes"
@@ -39,14 +40,16 @@ def main(order: dict[str, Any]) -> NoReturn:
     os._exit(1 if error else 0)  # the other thread may never end, and the supervisor clears up
 
 
-def _import_apps() -> None:
-    """Import them here once, for the forked workers too.
+def _import_apps(libraries: list[str]) -> None:
+    """Import the apps and these libraries once, for the forked workers too.
 
     Looking for garbage among what they define takes time, and writes to the pages that forks share.
     """
     gc.disable()
     _SERVER_APP()
     _CLIENT_APP()
+    for name in libraries:
+        import_module(name)
     gc.freeze()
     gc.enable()
 
