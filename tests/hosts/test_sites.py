@@ -141,14 +141,20 @@ def test_settings_that_cannot_be_deployed_are_refused(stage, keys, cause):
         stage.run(**keys)
 
 
-def test_a_site_needs_no_ray_and_the_command_starts_without_torch(stage):
+@pytest.mark.parametrize("method", ["dflmv", "jackknife"])
+def test_a_site_on_a_table_needs_neither_ray_nor_torchvision(stage, method):
     code = f"""
 from pathlib import Path
-import fedlabelnoise.client_app
-from tests.deployment.stage import Stage
-print(Stage(Path({str(stage.root)!r})).run(method="dflmv", rounds=2)["client_failures"])"""
-    assert python_without(["ray"], code).split()[-1] == "0"
-    python_without(["ray"], "import fedlabelnoise.deployment.supernode")
+import fedlabelnoise.client_app, fedlabelnoise.deployment.supernode
+from tests.deployment.stage import SITES, Stage
+stage = Stage(Path({str(stage.root)!r}))
+stage.own_keys = dict.fromkeys(SITES, {{"allow-plain-sums": True}})
+summary = stage.run(**{{"method": {method!r}, **{long_enough(method, len(SITES))!r}}})
+print(summary["samples"], summary["client_failures"])"""
+    assert python_without(["ray", "torchvision"], code).split()[-2:] == ["180", "0"]
+
+
+def test_the_command_starts_without_torch():
     python_without(["torch"], "import fedlabelnoise.cli")
 
 
