@@ -125,6 +125,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=DEFAULT_TABLES)
     parser.add_argument("--only", default="", help="a pattern for the contenders' names")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--timed-rounds", type=int, help="in place of each table's own number")
     parser.add_argument(
         "--out",
         type=lambda path: Path(path).resolve(),
@@ -138,6 +139,7 @@ def main() -> None:
     np.savez(options.out / "mnist.npz", **arrays)
     for name in options.tables:
         table = TABLES[name]
+        table = table._replace(timed_rounds=options.timed_rounds or table.timed_rounds)
         field = [c for c in table.contenders if re.search(options.only, c.name)]
         turns = {c: [] for c in field if not c.needs or vars(options)[c.needs]}
         for repeat in range(options.repeats):
