@@ -58,7 +58,7 @@ def pool(replies: Sequence[Reply]) -> list[Reply]:
     if len(trained) < 2:
         return list(replies)
     first, counts = min(trained), [update.kept for update in trained.values()]
-    mean = {GLOBAL: average((update.models[GLOBAL] for update in trained.values()), counts)}
+    mean = {GLOBAL: average([update.model for update in trained.values()], counts)}
     pooled = {
         client: replace(update, pooled_into=first, models=mean if client == first else {})
         for client, update in trained.items()

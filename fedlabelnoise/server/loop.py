@@ -26,7 +26,7 @@ from fedlabelnoise.server import checkpoint
 from fedlabelnoise.server.round_log import RoundLog
 from fedlabelnoise.server.transport import Transport
 from fedlabelnoise.strategies.coordinator import RoundOutcome
-from fedlabelnoise.strategies.rules import average
+from fedlabelnoise.strategies.rules import streamed_average
 
 SKIPS_IN_A_ROW = 5
 """A run fails once this many rounds in a row are skipped, or all of a shorter run's."""
@@ -188,4 +188,4 @@ class Run:
         names = self.experiment.federation.names
         sizes = [peer.samples or 1 for peer in peers]  # withheld under privacy
         files = (read_model(self.folder.peer_model(names[peer.client])) for peer in peers)
-        return average((saved.weights for saved in files if saved), sizes)
+        return streamed_average((saved.weights for saved in files if saved), sizes)

@@ -43,8 +43,26 @@ def _typed(value: Array, like: Array) -> Array:
     return result
 
 
-def average(models: Iterable[Weights], counts: Sequence[float]) -> Weights:
+def average(models: Sequence[Weights], counts: Sequence[float]) -> Weights:
     """Return sum_k n_k w_k / sum_k n_k, over parameters and buffers, summed in float64."""
+    shares = np.divide(counts, sum(counts))
+    return {name: _mean([model[name] for model in models], shares) for name in models[-1]}
+
+
+def _mean(tensors: Sequence[Array], shares: Array) -> Array:
+    flats = [tensor.reshape(-1) for tensor in tensors]
+    mean = np.empty_like(last := flats[-1])
+    for start in range(0, len(mean), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        total = np.zeros(len(last[block]))
+        for flat, share in zip(flats, shares, strict=True):
+            total += share * flat[block]
+        mean[block] = _typed(total, last[block])
+    return mean.reshape(tensors[-1].shape)
+
+
+def streamed_average(models: Iterable[Weights], counts: Sequence[float]) -> Weights:
+    """Give the same as `average` in twice the time, for models that do not all fit in memory."""
     totals: Weights = {}
     for model, share in zip(models, np.divide(counts, sum(counts)), strict=True):
         for name, tensor in model.items():

@@ -4,7 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import trim_mean
 
-from fedlabelnoise.strategies.rules import FedAdam, FedAvg, TrimmedMean, WithMomentum
+from fedlabelnoise.strategies.rules import (
+    FedAdam,
+    FedAvg,
+    TrimmedMean,
+    WithMomentum,
+    average,
+    streamed_average,
+)
 
 
 def models(*values):
@@ -14,6 +21,15 @@ def models(*values):
 def test_fedavg_weights_by_clean_count():
     result, _ = FedAvg()({}, models([0, 4], [8, 0]), [1, 3], {})
     assert result["w"].tolist() == [6, 1]
+
+
+def test_both_averages_equal_numpys_across_blocks_and_keep_types():
+    values = np.random.default_rng(0).normal(size=(3, 300, 250)).astype(np.float32)
+    three = [{"w": w, "count": np.array(n)} for w, n in zip(values, (0, 4, 5), strict=True)]
+    expected = np.average(values, axis=0, weights=[1.0, 1.0, 2.0]).astype(np.float32)
+    for mean in (average(three, [1, 1, 2]), streamed_average(iter(three), [1, 1, 2])):
+        np.testing.assert_array_equal(mean["w"], expected, strict=True)
+        np.testing.assert_array_equal(mean["count"], np.array(4), strict=True)  # 3.5, rounded
 
 
 @given(st.integers(1, 12), st.floats(0, 0.49), st.integers(0, 2**32))
