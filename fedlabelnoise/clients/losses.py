@@ -85,12 +85,17 @@ class LogitAdjusted:
     """
 
     unseen: float = 1
+    loss: Loss = field(default_factory=CrossEntropy)
+    """Another loss to apply to the shifted logits."""
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
         kept = verdict.labels[verdict.keep]
         counts = kept.sum(0) if kept.ndim == 2 else np.bincount(kept, minlength=client.task.classes)
         shift = client.network.tensor(np.log(counts + self.unseen).astype(np.float32))
-        return MeanOf(_cross_entropy.each, shift)
+        criterion = self.loss(client, verdict)
+        if isinstance(criterion, MeanOf) and criterion.shift is None:
+            return MeanOf(criterion.each, shift)
+        return lambda batch: criterion(batch._replace(logits=batch.logits + shift))
 
 
 @dataclass(frozen=True)

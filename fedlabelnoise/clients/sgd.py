@@ -123,7 +123,8 @@ class Sgd:
         def cut(array: Array, device: torch.device = self.network.device) -> list[Tensor]:
             return list(torch.split(sent(torch.from_numpy(array), device), sizes))
 
-        labels = verdict.labels[rows].astype(np.int64 if verdict.labels.ndim == 1 else np.float32)
+        targets = verdict.labels if verdict.targets is None else verdict.targets
+        labels = targets[rows].astype(np.int64 if targets.ndim == 1 else np.float32)
         where = job.inputs.device if isinstance(job.inputs, Tensor) else torch.device("cpu")
         inputs = (job.inputs[batch] for batch in cut(rows, where))
         if self.augment != "none":

@@ -173,6 +173,7 @@ class _Judge:
             given=client.given,
             classes=client.task.classes,
             trusted=client.partition.trusted.copy(),
+            shape=client.task.shape,
             round=client.round,
             values=client.values,
             arrays=client.arrays,

@@ -29,6 +29,8 @@ class Evidence:
     """(N, K) probabilities by each of the other clients' models, in a phase that reads them."""
     trusted: Mask | None = None
     """(N,) marks labels that the user has reviewed. They stand, whatever the verdict says."""
+    shape: tuple[int, ...] = ()
+    """Of one sample's input. A table's row, or a frozen encoder's features, has one dimension."""
     round: int = 1
     values: Mapping[str, float] = field(default_factory=dict)
     """Numbers that the planner sent to this client."""
@@ -57,6 +59,11 @@ class Verdict:
     client an estimate of its noise, which stays with it."""
     ballots: Ints | None = None
     """(voters, N) classes voted for, from a fresh vote. They stay on the client."""
+    targets: Floats | None = None
+    """(N, any width) is what the loss gets in place of `labels`, if it needs more than those.
+    The denoiser itself must then honour `Evidence.trusted` in them."""
+    notes: Sequence[str] = ()
+    """Warnings for the data's owner, from the closing pass. They never leave a site."""
 
     @classmethod
     def keep_all(cls, given: Ints, score: Floats | None = None) -> "Verdict":
@@ -111,6 +118,10 @@ def check(verdict: Verdict, samples: int, classes: int) -> None:
     else:
         valid = labels.shape == (samples,) and labels.dtype.kind in "iu"
         valid = valid and ((labels >= 0) & (labels < classes)).all()
+    if (targets := verdict.targets) is not None and not (
+        targets.ndim == 2 and len(targets) == samples and np.isfinite(targets).all()
+    ):
+        raise ValueError(f"a verdict's targets must be {samples} rows of finite numbers")
     if verdict.is_posterior and labels.ndim != 2:
         raise ValueError("is_posterior needs soft labels")
     if not valid:

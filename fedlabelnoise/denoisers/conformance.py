@@ -75,7 +75,7 @@ def _evidence(needs: Collection[str], given: Ints, dead: bool, round: int) -> Ev
         "peer_probs": [probs.astype(np.float32)] * 3,
     }
     if unknown := set(needs) - view.keys():
-        raise InputError(f"needs may name features and probs, not {min(unknown)!r}.")
+        raise InputError(f"needs may name features, probs and peer_probs, not {min(unknown)!r}.")
     return Evidence(
         given=given.copy(),
         classes=CLASSES,

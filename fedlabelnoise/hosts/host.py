@@ -121,7 +121,8 @@ class Host:
         results = step([loaded.client for loaded in training], recipe, self._trainer)
         for loaded, (update, verdict) in zip(training, results, strict=True):
             is_blank = plan.closing and recipe.denoiser is None
-            yield self._finish(plan, loaded, update, None if is_blank else verdict)
+            notes = verdict.notes if plan.closing else ()
+            yield self._finish(plan, loaded, update, None if is_blank else verdict, notes)
 
     def _load(self, plan: Plan, instruction: Instruction, opened: dict[str, Weights]) -> _Loaded:
         """Load a client's data and state, and merge the models that reached it."""
