@@ -1,129 +1,141 @@
 """Our own denoiser: the probability of each true class, given all that a client can see."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from fedlabelnoise import Evidence, Verdict
-from fedlabelnoise.arrays import Floats, Ints, Mask, State
-from fedlabelnoise.methods.neighbours import votes
+from fedlabelnoise.arrays import Floats, Ints, State
+from fedlabelnoise.methods.consensus.caveats import caveats, impressions
+from fedlabelnoise.methods.consensus.noise import likelihood, surest, usual_labels
+from fedlabelnoise.methods.consensus.opinions import Opinions, one_hot, shares
+from fedlabelnoise.methods.consensus.schedule import Schedule
+from fedlabelnoise.methods.consensus.training import ASSUMED_RATE, Inference, Weighing
 
-SEARCHED = 4_000
-"""Neighbours are sought within random groups of at most this size, so that time is linear."""
-SMOOTHINGS = (10, 30, 100, 1_000)
-HALF_LIFE = 4
-"""Passes over a sample that halve the trust in the model."""
 _ESTIMATES = 2
 """The second takes the client's mix of classes from the first's posterior, not from its labels."""
-_TINY = 1e-12
+ENOUGH_SAMPLES = 60
+"""From this size on, a client's own neighbours and mix of classes count in full."""
+_ONE_VOTE = 0.05
+"""Added to each class's share of the neighbours, so that they cannot rule a class out."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Consensus:
     """Weigh a belief that does not read a sample's label against how often labels are wrong.
 
-        b_c ~ (m_c / 2 + s_c / 2) ^ (1 + e),      q_c ~ (t m_c + (1 - t) b_c) T[c, given]
+        b_c ~ mean(m_c, s_c) ^ (1 + e),      q_c ~ b_c T[c, given]
 
-    m is the shared model's opinion, s the share of the neighbours' labels, e the evenness of
-    the client's labels, t the trust in a model that has seldom seen these samples, and T the
-    noise matrix that the surest beliefs show. `docs/consensus.md` gives the reasons, and measures
-    what each of these fields is worth.
+    m is the shared model's opinion and s the neighbours', both averaged over the rounds. e is the
+    evenness of the client's labels, and T the noise matrix that the surest beliefs show.
+    `docs/explanation/consensus.md` gives the reasons.
     """
 
     balanced: bool = True
     """Whether the model was trained to ignore how common a class is."""
-    passes: float | None = None
-    """How often training passes over a sample in a mean round. If that is not known, t is 0."""
-    warmup: int = 0
-    """The rounds in which the model learns the given labels."""
+    schedule: Schedule | None = None
+    """Without one it only judges: it has no memory, no targets for training and no warnings."""
     nearest: int = 20
-    model_weight: float = 0.5
+    sure: float = 0.3
+    """A sample is dropped from the final verdict if no class is more probable than this."""
+    # The scorecard's ablation changes these.
+    neighbours: float = 0.5
     power: float | None = None
     anchors: float = 0.5
     smoothing: float | None = None
-    sure: float = 0.3
+    remembers: bool = True
+    reverse: bool = True
+    restrains: bool = True
     needs: ClassVar = ("features", "probs")
 
     def __call__(self, evidence: Evidence, state: State) -> tuple[Verdict, State]:
-        given, classes = evidence.given, evidence.classes
-        if not len(given):
-            return Verdict.keep_all(given), state
+        schedule = self.schedule
+        if not len(evidence.given):
+            return Verdict.keep_all(evidence.given), state
+        news = schedule.news(evidence.round) if schedule and self.remembers else 1
+        opinions = Opinions.updated(state, evidence, self.nearest, news)
+        if schedule is None:
+            return self._final(evidence, opinions), state
+        seen = impressions(state, evidence, opinions.neighbours)
+        if evidence.round > schedule.rounds:
+            verdict = self._final(evidence, opinions)
+            return replace(verdict, notes=caveats(seen, verdict.flagged(evidence.given))), state
+        return self._for_training(evidence, opinions, schedule), opinions.as_state() | seen
+
+    def _final(self, evidence: Evidence, opinions: Opinions) -> Verdict:
+        verdict = _verdict(self._infer(evidence, opinions, final=True).posterior, evidence.given)
+        return replace(verdict, keep=(verdict.score < 0.5) | (verdict.labels.max(1) > self.sure))
+
+    def _for_training(self, evidence: Evidence, opinions: Opinions, schedule: Schedule) -> Verdict:
+        given, as_given = evidence.given, one_hot(evidence.given, evidence.classes)
+        inferred = self._infer(evidence, opinions, final=False)
+        verdict = _verdict(inferred.posterior, given)
+        rate = float(verdict.score.mean())
+        if evidence.round <= schedule.warmup:
+            verdict, rate = Verdict.keep_all(given), ASSUMED_RATE
+            inferred = inferred._replace(posterior=as_given, likelihood=as_given)
+        room = schedule.room * _lack_of_rare_classes(given)
+        restraint = schedule.restraint(evidence.round, len(given), evidence.shape)
+        restraint *= _local_knowledge(given)
+        weighing = Weighing(rate, room * self.reverse, restraint * self.restrains)
+        targets = weighing.targets(inferred) / opinions.copies[:, None]
+        if evidence.trusted is not None:
+            reviewed = as_given[evidence.trusted]
+            targets[evidence.trusted] = np.hstack([reviewed, np.zeros_like(reviewed)])
+        return replace(verdict, targets=targets)
+
+    def _infer(self, evidence: Evidence, opinions: Opinions, final: bool) -> Inference:
+        given, anchored = evidence.given, self._anchored_share(evidence)
         unreviewed = True if evidence.trusted is None else ~evidence.trusted
-        near, sizes = self._neighbours(evidence), np.bincount(given, minlength=classes)
+        sizes = np.bincount(given, minlength=evidence.classes)
         power = self.power or 1 + evenness(sizes)
-        trust = self.trust(evidence.round)
+        local = _local_knowledge(given)
         for _ in range(_ESTIMATES):
-            model = _shares(evidence.probs * (sizes + 0.1 if self.balanced else 1))
-            blend = self.model_weight * model + (1 - self.model_weight) * near
-            belief = _shares(blend**power)
-            anchors = surest(belief, self.anchors) & unreviewed
-            prior = trust * model + (1 - trust) * belief
-            posterior = _shares(prior * likelihood(belief, given, anchors, self.smoothing))
+            model = shares(opinions.model * (sizes + 0.1) ** (local * self.balanced))
+            near = opinions.neighbours[:, usual_labels(model, given, surest(model, self.anchors))]
+            belief = shares(_mean(model, near, local * self.neighbours, final) ** power)
+            anchors = surest(belief, anchored) & unreviewed
+            of_label = likelihood(belief, given, anchors, self.smoothing)
+            posterior = shares(belief * of_label)
             sizes = posterior.sum(axis=0)
-        right = posterior[np.arange(len(given)), given]
-        keep = (right > 0.5) | (posterior.max(axis=1) > self.sure)
-        return Verdict(keep=keep, labels=posterior, score=1 - right, is_posterior=True), state
+        return Inference(posterior, belief, of_label)
 
-    def trust(self, round: int) -> float:
-        """It rises while the model unlearns the warm-up, and falls as it may recall labels."""
-        if self.passes is None:
-            return 0
-        unlearned = min(1, max(0, round - 1 - self.warmup) / max(self.warmup, 1))
-        return unlearned * math.pow(0.5, max(1, self.passes * (round - 1) / HALF_LIFE))
+    def _anchored_share(self, evidence: Evidence) -> float:
+        """A wrong label that the model half recalls looks unsure. So where the model memorises,
+        the surest samples show too little noise, and more are counted."""
+        if self.schedule is None:
+            return self.anchors
+        scarcity = self.schedule.scarcity(len(evidence.given), evidence.shape)
+        return self.anchors + (1 - self.anchors) * scarcity * _lack_of_rare_classes(evidence.given)
 
-    def _neighbours(self, evidence: Evidence) -> Floats:
-        given, classes = evidence.given, evidence.classes
-        order, tally = evidence.rng.permutation(len(given)), np.zeros((len(given), classes))
-        half_a_class = math.ceil(len(given) / len(np.unique(given)) / 2)
-        nearest = min(self.nearest, half_a_class)
-        for rows in np.array_split(order, math.ceil(len(given) / SEARCHED)):
-            tally[rows] = votes(evidence.features[rows], given[rows], classes, nearest, own=False)
-        return _shares(tally)
+
+def _mean(model: Floats, near: Floats, weight: float, final: bool) -> Floats:
+    """The geometric mean ranks labels better, as it keeps the model's small probabilities.
+
+    The arithmetic one trains better, as it lets neighbours correct a model that is sure.
+    """
+    if final:
+        return np.asarray(model ** (1 - weight) * (near + _ONE_VOTE) ** weight)
+    return (1 - weight) * model + weight * near
+
+
+def _verdict(posterior: Floats, given: Ints) -> Verdict:
+    wrong = 1 - posterior[np.arange(len(given)), given]
+    return Verdict(keep=np.ones(len(given), bool), labels=posterior, score=wrong, is_posterior=True)
 
 
 def evenness(sizes: Ints) -> float:
     """Give the entropy of the labels that occur, as a share of the most that it could be."""
-    shares = sizes[sizes > 0] / sizes.sum()
-    return float(-shares @ np.log(shares) / np.log(max(len(shares), 2)))
+    present = sizes[sizes > 0] / sizes.sum()
+    return float(-present @ np.log(present) / np.log(max(len(present), 2)))
 
 
-def surest(belief: Floats, share: float) -> Mask:
-    """Of the samples that are believed to be of a class, mark that share with the most belief."""
-    believed = belief.argmax(axis=1)
-    order, sizes = np.lexsort((-belief.max(axis=1), believed)), np.bincount(believed)
-    rank = np.argsort(order) - (sizes.cumsum() - sizes)[believed]
-    return np.asarray(rank < share * sizes[believed])
+def _lack_of_rare_classes(given: Ints) -> float:
+    """From 1 to 0. It scales what would overrule a rare class: 0.05 for labels at nine to one."""
+    return evenness(np.bincount(given)) ** 4
 
 
-def likelihood(belief: Floats, given: Ints, anchors: Mask, smoothing: float | None) -> Floats:
-    """Give (N, K): how often a sample of each class gets the label that this one has.
-
-    It counts the anchors' labels by believed class. Each class also gets `smoothing` made-up
-    anchors, which are wrong as often as all real ones are, evenly over the client's labels.
-    With None, it is as many as explain the counts best: few where the noise has a pattern.
-    """
-    believed, classes = belief.argmax(axis=1)[anchors], belief.shape[1]
-    labels, column = np.unique(given, return_inverse=True)
-    counts = np.zeros((classes, len(labels)))
-    np.add.at(counts, (believed, column[anchors]), 1)
-    rate = (np.sum(believed != given[anchors]) + 0.1) / (len(believed) + 0.2)
-    even = np.where(np.arange(classes)[:, None] == labels, 1 - rate, rate / max(len(labels) - 1, 1))
-    if smoothing is None:
-        smoothing = max(SMOOTHINGS, key=lambda many: log_chance(counts, many * _shares(even)))
-    return _shares(counts + smoothing * even).T[column]
-
-
-def log_chance(counts: Floats, made_up: Floats) -> float:
-    """Give the Dirichlet-multinomial log-likelihood of the rows, but for a constant."""
-    from scipy.special import gammaln  # slow to import
-
-    cells = gammaln(counts + made_up) - gammaln(made_up)
-    rows = gammaln((counts + made_up).sum(axis=1)) - gammaln(made_up.sum(axis=1))
-    return float(cells.sum() - rows.sum())
-
-
-def _shares(weights: Floats) -> Floats:
-    weights = weights + _TINY
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+def _local_knowledge(given: Ints) -> float:
+    """From 0 to 1. A client of a few samples has no useful neighbours or mix of classes."""
+    return min(1, len(given) / ENOUGH_SAMPLES) ** 2

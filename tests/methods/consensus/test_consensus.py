@@ -5,16 +5,12 @@ from hypothesis import strategies as st
 from scipy.stats import dirichlet_multinomial, entropy
 from sklearn.metrics import f1_score
 
-from fedlabelnoise import Evidence
+from fedlabelnoise import Evidence, check_denoiser
 from fedlabelnoise.evaluation.noise_estimate import NoiseEstimate
-from fedlabelnoise.methods.consensus import denoiser as consensus
-from fedlabelnoise.methods.consensus.denoiser import (
-    Consensus,
-    evenness,
-    likelihood,
-    log_chance,
-    surest,
-)
+from fedlabelnoise.methods.consensus import opinions
+from fedlabelnoise.methods.consensus.denoiser import Consensus, evenness
+from fedlabelnoise.methods.consensus.noise import likelihood, log_chance, surest, usual_labels
+from fedlabelnoise.methods.consensus.schedule import Schedule
 from tests.support import products
 
 
@@ -65,16 +61,57 @@ def test_even_noise_is_smoothed_and_a_pattern_is_kept():
     )
 
 
-def test_trust_in_the_model_rises_after_the_warm_up_and_halves_every_four_passes():
-    trust = Consensus(passes=1, warmup=2).trust
-    assert [trust(round) for round in (1, 3, 4, 5, 9, 13)] == [0, 0, 1 / 4, 1 / 2, 1 / 4, 1 / 8]
-    assert Consensus().trust(5) == 0
+@pytest.mark.parametrize(("swapped", "names"), [(30, [0, 1, 2, 3]), (40, [0, 2, 1, 3])])
+def test_names_count_as_exchanged_only_at_over_two_to_one(swapped, names):
+    true = np.repeat([0, 1, 2], 50)
+    labels = np.where((np.arange(150) % 50 < swapped) & (true > 0), 3 - true, true)
+    assert usual_labels(np.eye(4)[true], labels, np.ones(150, bool)).tolist() == names
+
+
+@given(st.permutations(range(5)))
+def test_a_client_that_permutes_its_classes_is_found_although_its_neighbours_agree(names):
+    true = np.arange(300) % 5
+    verdict, _ = Consensus()(clusters(true, np.array(names)[true], 5), {})
+    assert verdict.suggested.tolist() == true.tolist()
+
+
+def test_the_weight_of_a_new_opinion_falls_with_each_pass():
+    news = Schedule(rounds=9, passes_a_round=2).news
+    assert [news(round) for round in (1, 2, 3, 7)] == [1, 1, 4 / 8, 4 / 16]
+
+
+def test_a_label_that_the_model_comes_to_recall_is_still_flagged():
+    true = np.arange(300) % 3
+    labels = np.where(np.arange(300) < 60, (true + 1) % 3, true)
+
+    def found(remembers):
+        denoiser = Consensus(schedule=Schedule(rounds=9, passes_a_round=4), remembers=remembers)
+        state = {}
+        for round, shown in ((1, true), (9, true), (10, labels)):
+            verdict, state = denoiser(clusters(shown, labels, 3, round=round, shape=(6,)), state)
+        return verdict.flagged(labels)[:60].mean()
+
+    assert found(remembers=True) > 0.9
+    assert found(remembers=False) == 0
+
+
+@pytest.mark.parametrize(("repeated", "copies"), [(2, [3, 3, 1]), (50, [1, 1, 1])])
+def test_copies_count_once_unless_most_rows_repeat(repeated, copies):
+    true = np.arange(100) % 2
+    one = clusters(true, true, 2)
+    rows = np.r_[np.arange(100), np.arange(repeated), np.arange(repeated)]
+    many = Evidence(given=true[rows], classes=2, features=one.features[rows], probs=one.probs[rows])
+    assert opinions.Opinions.updated({}, many, 20, 1).copies[:3].tolist() == copies
+
+
+def test_it_conforms_in_the_warm_up_after_it_and_in_the_closing_pass():
+    check_denoiser(Consensus(schedule=Schedule(rounds=2, warmup=1)))
 
 
 @pytest.mark.parametrize("rate", [0, 0.2, 0.4])
 @pytest.mark.parametrize("searched", [4_000, 300])
 def test_it_repairs_flipped_pairs_and_estimates_their_rate(monkeypatch, rate, searched):
-    monkeypatch.setattr(consensus, "SEARCHED", searched)
+    monkeypatch.setattr(opinions, "SEARCHED", searched)
     true, wrong = np.arange(900) % 3, np.arange(900) < 900 * rate
     labels = np.where(wrong, (true + 1) % 3, true)
     verdict, state = Consensus()(clusters(true, labels, 4), {})
@@ -95,7 +132,7 @@ def test_a_wrong_label_is_dropped_where_no_other_class_is_likely():
     labels = np.where(np.arange(400) < 160, np.random.default_rng(0).integers(8, size=400), true)
     evidence = clusters(true, labels, 8)
     labels[-1], evidence.probs[-1] = 0, [0, *[1 / 7] * 7]
-    verdict, _ = Consensus(model_weight=1)(evidence, {})
+    verdict, _ = Consensus(neighbours=0)(evidence, {})
     assert np.flatnonzero(~verdict.keep).tolist() == [399]
 
 

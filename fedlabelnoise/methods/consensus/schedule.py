@@ -1,0 +1,61 @@
+"""How far a run has come, and so how much the model may have memorised."""
+
+from dataclasses import dataclass
+
+from fedlabelnoise import RunConfig
+
+HONEST_PASSES = 4
+"""After about so many passes over a sample, a network begins to recall its label."""
+MOST_RESTRAINT = 0.7
+FEW_SAMPLES_AN_INPUT = 50
+SAFE_STEP = 0.1
+"""The largest step, lr / (1 - momentum), that bears the whole of the reverse term."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    rounds: int
+    warmup: int = 0
+    passes_a_round: float = 1
+    """How often training passes over a sample in a mean round."""
+    clients: int = 1
+    room: float = 1
+    """How much of the reverse term the step size bears, from 0 to 1."""
+
+    @classmethod
+    def of(cls, config: RunConfig) -> "Schedule":
+        share = config.fraction if config.topology == "star" else 1.0  # all peers train each round
+        return cls(
+            rounds=config.rounds,
+            warmup=config.warmup_rounds,
+            passes_a_round=share * config.local_epochs,
+            clients=config.clients,
+            room=min(1, SAFE_STEP * (1 - config.momentum) / config.lr),
+        )
+
+    def passes(self, round: int) -> float:
+        """Count those before this round."""
+        return self.passes_a_round * (round - 1)
+
+    def news(self, round: int) -> float:
+        """Give the weight of this round's opinions against the earlier ones.
+
+        It falls with each pass. The opinions of round 1, by an untrained model, are replaced.
+        """
+        return 1 if round <= 2 else HONEST_PASSES / (HONEST_PASSES + self.passes(round))
+
+    def scarcity(self, samples: int, shape: tuple[int, ...]) -> float:
+        """Say, from 0 to 1, how soon the model will memorise a client's `samples`.
+
+        On a table or on frozen features, a network learns what generalises within a few passes,
+        and then memorises; the sooner, the fewer samples there are for each input. On images it
+        goes on learning for long, so there this is 0.
+        """
+        if len(shape) != 1:
+            return 0
+        return min(1, FEW_SAMPLES_AN_INPUT * shape[0] / (samples * self.clients))
+
+    def restraint(self, round: int, samples: int, shape: tuple[int, ...]) -> float:
+        """Give the share of a target that should not read the sample's label."""
+        seen = min(1, self.passes(round) / HONEST_PASSES)
+        return MOST_RESTRAINT * self.scarcity(samples, shape) * seen

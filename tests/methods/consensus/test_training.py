@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedlabelnoise import Batch, Evidence, LogitAdjusted, Verdict
+from fedlabelnoise.clients.losses import BatchLoss
+from fedlabelnoise.methods.consensus.denoiser import Consensus
+from fedlabelnoise.methods.consensus.schedule import Schedule
+from fedlabelnoise.methods.consensus.training import Inference, Weighing, two_terms
+from fedlabelnoise.methods.rivals.robust_losses import symmetric
+from tests.support import toy_client
+
+
+@given(st.integers(0, 2**32))
+def test_on_hard_labels_the_loss_is_the_symmetric_cross_entropy(seed):
+    rng = np.random.default_rng(seed)
+    logits, labels = torch.tensor(rng.normal(0, 3, (6, 4))), torch.tensor(rng.integers(4, size=6))
+    hard = torch.eye(4)[labels]
+    ours = two_terms(logits, torch.hstack([0.5 * hard, -np.log(1e-4) * hard]))
+    torch.testing.assert_close(ours, symmetric(logits, labels, alpha=0.5, beta=1))
+
+
+def test_the_targets_by_pencil():
+    inferred = Inference(np.array([[0.8, 0.2]]), np.array([[0.4, 0.6]]), np.array([[0.7, 0.3]]))
+    forward, reverse = 1 - 0.7 * 0.75, 13 * 0.5 * 0.5
+    assert Weighing(rate=0.5, room=1, restraint=0.5).targets(inferred)[0] == pytest.approx(
+        [forward * 0.6, forward * 0.4, reverse, 0]
+    )
+
+
+def test_clean_labels_train_by_plain_cross_entropy():
+    hard = np.eye(3)
+    targets = Weighing(rate=0, room=1, restraint=0).targets(Inference(hard, hard, hard))
+    assert targets.tolist() == np.hstack([hard, 0 * hard]).tolist()
+
+
+def test_restraint_is_for_vectors_with_few_samples_an_input():
+    restraint = Schedule(rounds=30, passes_a_round=2, clients=10).restraint
+    assert [restraint(round, 100, (20,)) for round in (1, 2, 3, 30)] == [0, 0.35, 0.7, 0.7]
+    assert restraint(30, 1_000, (20,)) == pytest.approx(0.07)
+    assert restraint(30, 100, (1, 28, 28)) == 0
+
+
+@pytest.mark.parametrize("round", [1, 5])
+def test_a_reviewed_label_is_trained_on_as_it_stands(round):
+    rng, labels = np.random.default_rng(0), np.arange(90) % 3
+    evidence = Evidence(
+        given=labels,
+        classes=3,
+        features=rng.random((90, 4)),
+        probs=rng.dirichlet(np.ones(3), 90),
+        trusted=np.arange(90) < 3,
+        shape=(4,),
+        round=round,
+    )
+    verdict, _ = Consensus(schedule=Schedule(rounds=9, warmup=2))(evidence, {})
+    assert verdict.targets[:3].tolist() == np.eye(3, 6).tolist()
+
+
+def test_logit_adjustment_shifts_the_logits_of_any_loss():
+    def loss(client, verdict):
+        return lambda batch: BatchLoss(batch.logits[0, 1])
+
+    criterion = LogitAdjusted(1, loss)(toy_client(), Verdict.keep_all(np.array([0, 1, 1, 1])))
+    assert criterion(Batch(torch.ones(1, 3), None, {})).value == pytest.approx(1 + np.log(4))
