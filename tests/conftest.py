@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import shutil
@@ -16,6 +17,25 @@ CACHE = Path.home() / ".cache"
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports make a million lasting objects, which the garbage collector need not visit."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def frozen_imports():
+    """Do the same for the libraries that a file's tests have imported since."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from fedlabelnoise.clients.client import Client
 from fedlabelnoise.data.types import Partition, Task
-from fedlabelnoise.models.network import Network
 from fedlabelnoise.protocol import Instruction
 from fedlabelnoise.strategies.registry import BUILT_IN
 
@@ -65,6 +63,10 @@ def assignments(keys):
 
 def toy_client(samples=24, classes=3, model="mlp", shape=(1, 8, 8), device="cpu", **instruction):
     """A client whose classes are told apart by brightness."""
+    # These import torch, which pytest would wait for before it starts its workers.
+    from fedlabelnoise.clients.client import Client
+    from fedlabelnoise.models.network import Network
+
     rng = np.random.default_rng(0)
     given = np.arange(samples) % classes
     x = rng.normal(given.reshape(-1, 1, 1, 1), 0.3, (samples, *shape)).astype(np.float32)

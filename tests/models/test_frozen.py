@@ -1,7 +1,6 @@
 import sys
 
 import pytest
-import timm
 import torch
 from safetensors.torch import save_file
 
@@ -25,7 +24,10 @@ def test_a_runs_model_serves_as_an_extractor(run):
     assert extract(PIXELS) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.long
 def test_timm_weights_load_from_a_file_named_after_their_network(tmp_path):
+    import timm
+
     model, path = timm.create_model("test_resnet").eval(), tmp_path / "test_resnet.safetensors"
     save_file(model.state_dict(), path)
     mean, std = (torch.tensor(model.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
@@ -34,6 +36,7 @@ def test_timm_weights_load_from_a_file_named_after_their_network(tmp_path):
     assert load_extractor(str(path), 8, TASK, "cpu")(PIXELS) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.long
 def test_an_unknown_name_is_refused():
     with pytest.raises(InputError, match="Unknown model 'no_such_net'"):
         load_extractor("no_such_net", 64, TASK, "cpu")

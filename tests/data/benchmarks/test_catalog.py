@@ -7,7 +7,6 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
-from torchvision import datasets
 
 from fedlabelnoise.data.benchmarks import catalog, idx
 from fedlabelnoise.errors import InputError
@@ -102,6 +101,8 @@ def url(tmp_path, monkeypatch):
 
 @pytest.mark.long
 def test_download_fetches_only_when_asked(tmp_path, monkeypatch, url):
+    from torchvision import datasets
+
     mirror, target = tmp_path / "mirror", str(tmp_path / "data")
     write_set(mirror, "{}.gz".format, gzip.compress)
     files = [(path.name, hashlib.md5(path.read_bytes()).hexdigest()) for path in mirror.iterdir()]
