@@ -32,6 +32,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            show_labels: false
             show_if_no_docstring: true
             separate_signature: true
             show_signature_annotations: true

@@ -17,4 +17,13 @@ def on_page_markdown(markdown: str, page, **_) -> str:
 
 def with_entries(table: str) -> str:
     linked = NAME.sub(r"| [`\1`][fedlabelnoise.\1]", table)
-    return linked + "".join(f"\n::: fedlabelnoise.{name}\n" for name in NAME.findall(table))
+    return linked + "".join(map(entry, NAME.findall(table)))
+
+
+def entry(name: str) -> str:
+    directive = f"\n::: fedlabelnoise.{name}\n"
+    if name == "RunConfig":
+        return (
+            f"{directive}    options: {{members: false}}\n\nIts fields are the [keys](keys.md).\n"
+        )
+    return directive
