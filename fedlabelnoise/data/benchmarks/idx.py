@@ -23,7 +23,7 @@ _SIDE, _CLASSES = 28, 10
 
 
 def find(root: Path, folder: str) -> list[Path] | None:
-    """View for all four files in torchvision's layout below `root`, or in a part of it."""
+    """Look for all four files in torchvision's layout below `root`, or in a part of it."""
     for place in (root / folder / "raw", root / folder, root / "raw", root):
         found = [path for name in FILES if (path := _spelling(place, name))]
         if len(found) == len(FILES):

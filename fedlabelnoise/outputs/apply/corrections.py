@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from fedlabelnoise.data.files.decisions import Journal
 from fedlabelnoise.data.spelling import escape
 from fedlabelnoise.errors import InputError, RunError
 from fedlabelnoise.files import csv_bytes
-from fedlabelnoise.outputs.apply.copies import Change, make_copy
 from fedlabelnoise.outputs.finished_run import FinishedRun
+
+if TYPE_CHECKING:
+    from fedlabelnoise.outputs.apply.copies import Change
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Applied:
 
 
 def apply(folder: Path, out: Path, accept: float | None, keys: Mapping[str, Any]) -> Applied:
+    from fedlabelnoise.outputs.apply.copies import make_copy  # every command imports this module
+
     log = _log_of(out)
     for path in (out, log):
         if path.exists():
@@ -74,7 +78,7 @@ def _looked_at(run: FinishedRun) -> Mask:
     return seen
 
 
-def _log(run: FinishedRun, changes: list[Change], reviewed: Mask, scores: Floats) -> bytes:
+def _log(run: FinishedRun, changes: list["Change"], reviewed: Mask, scores: Floats) -> bytes:
     annotator = ["annotator"] if run.dataset.annotators else []
     lines = [["id", "row", "before", "after", "source", "score", *annotator]]
     for change in changes:
