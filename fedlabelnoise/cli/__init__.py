@@ -40,7 +40,7 @@ class _Commands(click.Group):
 def _spare_imports_from_collection() -> None:
     """Keep the garbage collector from walking through all that torch defines, which never dies.
 
-    It would do so four times while importing, and again at exit: a fifth of a small audit's time.
+    It would do so several times while importing, and again at exit.
     Young garbage is collected as often as ever.
     """
     young, middle, _ = gc.get_threshold()
