@@ -28,12 +28,11 @@ def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _names_a_network(keys: Mapping[str, Any]) -> bool:
-    model = keys.get("model")
+    model, is_frozen = keys.get("model"), parse({"freeze": keys.get("freeze")}).freeze
     if not isinstance(model, str):
-        return model is not None
+        return model is not None or not is_frozen
     if (name := registry.canonical(model)) == "random-features":
         return False
-    is_frozen = parse({"freeze": keys.get("freeze")}).freeze
     return not (is_frozen and is_pretrained(name))
 
 

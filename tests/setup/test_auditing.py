@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 import fedlabelnoise
+from fedlabelnoise.setup.auditing import with_defaults
 from tests.user_files import CLASSES, animals, read_csv, write_csv
 
 pytestmark = pytest.mark.long
@@ -62,3 +63,8 @@ def test_an_audits_settings_repeat_it_through_run(tmp_path):
     first = fedlabelnoise.audit((x, y), clients=3, out=tmp_path / "a", **QUIET).folder
     again = fedlabelnoise.run(first / "config.yaml", out=tmp_path / "b", **QUIET).folder
     assert (again / "queue.csv").read_bytes() == (first / "queue.csv").read_bytes()
+
+
+def test_unfreezing_the_default_network_takes_a_method_that_trains_it():
+    methods = [with_defaults({"freeze": freeze})["method"] for freeze in (None, True, "false")]
+    assert methods == ["jackknife", "jackknife", "consensus"]
