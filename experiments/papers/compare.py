@@ -1,4 +1,4 @@
-"""Print each `*.reduced.csv`, a sweep's `results.csv`, beside the published figures."""
+"""Print each `*.full.csv` and `*.reduced.csv`, a sweep's results, beside the published figures."""
 
 import csv
 from pathlib import Path
@@ -6,11 +6,13 @@ from pathlib import Path
 from fedlabelnoise.sweeps.tables import as_markdown
 
 Line = dict[str, str]
-SUFFIX = ".reduced.csv"
+HERE = Path(__file__).parent
+RESULTS = [*sorted(HERE.glob("*.full.csv")), *sorted(HERE.glob("*.reduced.csv"))]
 FURTHER = {
-    "feddual-figure-1": ("loss_right", "loss_wrong"),
-    "feddual-figure-4": ("f1_wrong",),
-    "dflmv-theorem-3": ("risk_gap",),
+    "feddual-figure-1.reduced": ("loss_right", "loss_wrong"),
+    "feddual-figure-4.reduced": ("f1_wrong",),
+    "dflmv-theorem-3.reduced": ("risk_gap",),
+    "dflmv-table-4.full": ("label_accuracy", "risk_gap"),
 }
 """What these sweeps show after the accuracy."""
 
@@ -27,23 +29,21 @@ def ours(line: Line, further: tuple[str, ...]) -> str:
 
 
 def compared(results: Path) -> str:
-    name, lines = results.name.removesuffix(SUFFIX), read(results)
-    theirs = results.with_name(f"{name}.published.csv")
+    """A cell that the file lacks stays empty."""
+    lines, theirs = read(results), results.with_suffix("").with_suffix(".published.csv")
     *axes, across = [*lines[0]][: [*lines[0]].index("status")]
     published = {tuple(map(p.get, axes)): p for p in (read(theirs) if theirs.exists() else ())}
-    rows: dict[tuple[str, ...], list[str]] = {}
+    columns = dict.fromkeys((line[across] for line in lines), "")
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
     for line in lines:
-        place, text = tuple(line[axis] for axis in axes), ours(line, FURTHER.get(name, ()))
+        place, text = tuple(line[axis] for axis in axes), ours(line, FURTHER.get(results.stem, ()))
         if place in published:
             text += f" ({float(published[place][line[across]]):.1f})"
-        rows.setdefault(place, [", ".join(place)]).append(text)
-    heads = [
-        f"{', '.join(axes)} by {across}".strip(),
-        *dict.fromkeys(line[across] for line in lines),
-    ]
-    return as_markdown([heads, *rows.values()])
+        rows.setdefault(place, dict(columns))[line[across]] = text
+    heads = [f"{', '.join(axes)} by {across}".strip(), *columns]
+    return as_markdown([heads, *([", ".join(place), *row.values()] for place, row in rows.items())])
 
 
 if __name__ == "__main__":
-    for file in sorted(Path(__file__).parent.glob(f"*{SUFFIX}")):
+    for file in RESULTS:
         print(file.name, compared(file), sep="\n\n")

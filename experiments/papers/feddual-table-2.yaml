@@ -7,12 +7,13 @@ base:
   local-epochs: 5
   batch-size: 32
   lr: 0.01
+  eval-from: 191
   options: weighted=false  # the paper counts the neighbours' labels
 grid:
   data:
     CIFAR-100: {dataset: cifar100, classes-per-client: 50}
     MNIST: {dataset: mnist, classes-per-client: 5}
-  method: [fedavg, fedcoravg, fedprox, pcores, pknn, fedcores, fedtwin-cores, fedknn, fedtwin-knn, fedknn-pretrain]
+  method: [fedavg, fedcoravg, fedprox, pcores, pknn, fedcores, fedtwin-cores, fedknn, fedtwin-knn, fedknn-pretrain, consensus]
   labels:
     clean: {noise: none}
     symmetric 0.2: {noise: symmetric, noise-rate: 0.2}
@@ -24,3 +25,4 @@ reduced:  # its stored figures were measured with weighted votes
   grid:
     data:
       MNIST: {dataset: mnist, classes-per-client: 5}
+    method: [fedavg, fedcoravg, fedprox, pcores, pknn, fedcores, fedtwin-cores, fedknn, fedtwin-knn, fedknn-pretrain]

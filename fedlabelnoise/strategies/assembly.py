@@ -50,10 +50,11 @@ def topology_for(config: RunConfig, recipe: Recipe) -> Topology | None:
             topologies.limit_links(config.clients * (config.clients - 1))
         topology = topologies.build(name, config.clients, config.neighbors, config.seed)
     if topology and (recipe.sent_arrays or not recipe.trains):
+        only_sums = all(spec.need == "sum" for spec in recipe.sent_arrays)
         raise InputError(
             f"method={config.method} needs a server to combine the arrays that its clients send, "
-            f"and topology={config.topology} has none. Use topology=star: with "
-            "secure-aggregation, that server sees only sums."
+            f"and topology={config.topology} has none. Use topology=star"
+            + (": with secure-aggregation, that server sees only sums." if only_sums else ".")
         )
     if recipe.counterpart and (config.topology == STAR) != (recipe.topology == STAR):
         reason = "needs a server" if topology else "is serverless"

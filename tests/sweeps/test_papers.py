@@ -34,4 +34,5 @@ def test_every_cell_has_its_published_figure(file):
         for column in row.keys() - axes
         if 0 < float(row[column]) < 100
     }
-    assert published == {tuple(cell.values.values()) for cell in cells}
+    theirs = [cell for cell in cells if cell.values["method"] != "consensus"]
+    assert published == {tuple(cell.values.values()) for cell in theirs}
