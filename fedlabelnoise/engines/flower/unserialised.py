@@ -3,12 +3,12 @@
 from functools import cached_property
 
 import numpy as np
-from flwr import app
+from flwr.app import Array as SerialisedArray
 
 from fedlabelnoise import arrays
 
 
-class Array(app.Array):
+class Array(SerialisedArray):
     """Holds the NumPy array itself, which must not change until its message has been answered.
 
     Flower's own copies it to bytes and back. In a simulation that is wasted, as messages are
@@ -23,5 +23,5 @@ class Array(app.Array):
         return np.require(self._values, requirements="W")  # Ray's object store is read-only
 
     @cached_property
-    def data(self) -> bytes:  # type: ignore[override]
-        return app.Array(self._values).data
+    def data(self) -> bytes:
+        return SerialisedArray(self._values).data
