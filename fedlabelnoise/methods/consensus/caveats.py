@@ -27,18 +27,19 @@ def impressions(state: State, evidence: Evidence, neighbours: Floats) -> State:
     """Give the numbers that `caveats` needs.
 
     On vectors each is taken once, as early as it can be, since later opinions echo the labels.
-    On images the early ones are too weak, so the latest are taken.
+    On images the early ones are too weak, so the latest are taken. Those cannot show overlap.
     """
     given, is_vector = evidence.given, len(evidence.shape) == 1
     found = {name: value for name, value in state.items() if is_vector and name.startswith("seen/")}
     if not found:
         found["seen/neighbours"] = np.asarray(agreement(neighbours, given))
     if evidence.round > 1 and "seen/model" not in found:
-        sure = surest(evidence.probs, 0.25)
-        disputed = evidence.probs.argmax(axis=1) != given
         found["seen/model"] = np.asarray(agreement(evidence.probs, given))
-        found["seen/sure"] = np.asarray(sure.sum())
-        found["seen/disputed"] = np.asarray(disputed[sure].sum())
+        if is_vector:
+            sure = surest(evidence.probs, 0.25)
+            disputed = evidence.probs.argmax(axis=1) != given
+            found["seen/sure"] = np.asarray(sure.sum())
+            found["seen/disputed"] = np.asarray(disputed[sure].sum())
     return found
 
 
@@ -58,6 +59,8 @@ def caveats(seen: State, flagged: Mask) -> list[str]:
     # The model has had a round on these very labels, so more is asked of it.
     if seen["seen/neighbours"] < 2 and seen["seen/model"] < 3:
         return [AT_CHANCE]
+    if "seen/sure" not in seen:
+        return []
     # Errors at random would be as common among the clearest samples as among all.
     expected = share * seen["seen/sure"]
     if seen["seen/disputed"] < expected - 2 * math.sqrt(expected * (1 - share)):
