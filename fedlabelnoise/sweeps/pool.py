@@ -71,7 +71,8 @@ def _drive(order: dict[str, Any]) -> None:
     ray.init(**order["cluster"], include_dashboard=False)
     # A process stays on the GPU that it first used, whichever one Ray gives its next cell.
     share = order["each"]["num_gpus"]
-    remote = ray.remote(max_retries=0, max_calls=1 if share else 0, **order["each"])(run_cell)
+    as_task = ray.remote(max_retries=0, max_calls=1 if share else 0, **order["each"])
+    remote: Any = as_task(run_cell)  # Ray's types know no optional parameter
     running = {remote.remote(keys, order["root"], share): i for i, keys in enumerate(order["work"])}
     while running:
         (task,), _ = ray.wait([*running])

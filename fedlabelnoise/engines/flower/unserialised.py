@@ -23,5 +23,5 @@ class Array(SerialisedArray):
         return np.require(self._values, requirements="W")  # Ray's object store is read-only
 
     @cached_property
-    def data(self) -> bytes:
+    def data(self) -> bytes:  # type: ignore[override]  # a cached property can be written
         return SerialisedArray(self._values).data
