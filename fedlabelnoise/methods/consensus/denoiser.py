@@ -53,7 +53,7 @@ class Consensus:
         schedule = self.schedule
         if not len(evidence.given):
             return Verdict.keep_all(evidence.given), state
-        news = schedule.news(evidence.round) if schedule and self.remembers else 1
+        news = schedule.news(evidence.round, evidence.shape) if schedule and self.remembers else 1
         opinions = Opinions.updated(state, evidence, self.nearest, news)
         if schedule is None:
             return self._final(evidence, opinions), state
@@ -75,7 +75,7 @@ class Consensus:
         if evidence.round <= schedule.warmup:
             verdict, rate = Verdict.keep_all(given), ASSUMED_RATE
             inferred = inferred._replace(posterior=as_given, likelihood=as_given)
-        room = schedule.room * _lack_of_rare_classes(given)
+        room = schedule.reverse(evidence.round, evidence.shape) * _lack_of_rare_classes(given)
         restraint = schedule.restraint(evidence.round, len(given), evidence.shape)
         restraint *= _local_knowledge(given)
         weighing = Weighing(rate, room * self.reverse, restraint * self.restrains)

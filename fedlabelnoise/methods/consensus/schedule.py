@@ -6,6 +6,8 @@ from fedlabelnoise import RunConfig
 
 HONEST_PASSES = 4
 """After about so many passes over a sample, a network begins to recall its label."""
+EARLY_PASSES = 12
+"""On images, the early stage of training ends after so many."""
 MOST_RESTRAINT = 0.7
 FEW_SAMPLES_AN_INPUT = 50
 SAFE_STEP = 0.1
@@ -37,12 +39,23 @@ class Schedule:
         """Count those before this round."""
         return self.passes_a_round * (round - 1)
 
-    def news(self, round: int) -> float:
+    def news(self, round: int, shape: tuple[int, ...]) -> float:
         """Give the weight of this round's opinions against the earlier ones.
 
-        It falls with each pass. The opinions of round 1, by an untrained model, are replaced.
+        It falls with each pass; on images only in the early stage, as the model goes on learning.
+        The opinions of round 1, by an untrained model, are replaced.
         """
-        return 1 if round <= 2 else HONEST_PASSES / (HONEST_PASSES + self.passes(round))
+        passes = self.passes(round) if len(shape) == 1 else min(self.passes(round), EARLY_PASSES)
+        return 1 if round <= 2 else HONEST_PASSES / (HONEST_PASSES + passes)
+
+    def reverse(self, round: int, shape: tuple[int, ...]) -> float:
+        """Give the share of the reverse term to use. Its large steps cost accuracy late in a run.
+
+        So on images it fades after the early stage. On vectors the restraint holds it back.
+        """
+        if len(shape) == 1:
+            return self.room
+        return self.room * (EARLY_PASSES / max(self.passes(round), EARLY_PASSES)) ** 2
 
     def scarcity(self, samples: int, shape: tuple[int, ...]) -> float:
         """Say, from 0 to 1, how soon the model will memorise a client's `samples`.

@@ -77,7 +77,8 @@ def test_a_client_that_permutes_its_classes_is_found_although_its_neighbours_agr
 
 def test_the_weight_of_a_new_opinion_falls_with_each_pass():
     news = Schedule(rounds=9, passes_a_round=2).news
-    assert [news(round) for round in (1, 2, 3, 7)] == [1, 1, 4 / 8, 4 / 16]
+    assert [news(round, (5,)) for round in (1, 2, 3, 7, 9)] == [1, 1, 4 / 8, 4 / 16, 4 / 20]
+    assert [news(round, (1, 8, 8)) for round in (3, 7, 9)] == [4 / 8, 4 / 16, 4 / 16]
 
 
 def test_a_label_that_the_model_comes_to_recall_is_still_flagged():

@@ -43,6 +43,12 @@ def test_restraint_is_for_vectors_with_few_samples_an_input():
     assert restraint(30, 100, (1, 28, 28)) == 0
 
 
+def test_on_images_the_reverse_term_fades_after_twelve_passes():
+    reverse = Schedule(rounds=30, passes_a_round=2, room=0.5).reverse
+    assert [reverse(round, (1, 8, 8)) for round in (1, 7, 13)] == [0.5, 0.5, 0.125]
+    assert reverse(13, (64,)) == 0.5
+
+
 @pytest.mark.parametrize("round", [1, 5])
 def test_a_reviewed_label_is_trained_on_as_it_stands(round):
     rng, labels = np.random.default_rng(0), np.arange(90) % 3
