@@ -30,6 +30,24 @@ dflmv:
     - method=dflmv offline-rate=0.3 message-loss=0.1
     - method=dflmv noise=symmetric noise-rate=0.5
 
+vote:  # with --seeds 0 1 2
+  file: quick-dflmv.yaml
+  keys: eval-every=0 trainer=one-by-one
+  figures: accuracy_before_merge accuracy label_accuracy
+  cells: [method=gossip-avg, method=dflmv]
+
+readings:  # from the checkout's root
+  file: quick-feddual.yaml
+  keys: eval-from=51 trainer=one-by-one
+  figures: accuracy_last_10
+  cells:
+    - method=fedknn options=weighted=false
+    - method=experiments/papers/in_batch.py:fedknn
+    - method=fedknn options=weighted=false warmup-rounds=0
+    - method=fedcores options=beta=0
+    - method=pcores options=beta=2
+    - method=fedcoravg warmup-rounds=0
+
 variants:
   file: quick-dflmv.yaml
   keys: eval-every=0 trainer=one-by-one
