@@ -9,6 +9,7 @@ from tests.support import ROOT, page
 from tests.user_files import read_csv
 
 SCORECARD, PAPERS = ROOT / "experiments/scorecard", ROOT / "experiments/papers"
+OURS = sorted([*PAPERS.glob("*.full.csv"), *PAPERS.glob("*.reduced.csv")])
 
 
 @pytest.fixture
@@ -27,8 +28,8 @@ def scorecard(monkeypatch, capsys):
 
 
 def test_the_scorecard_is_complete_and_its_page_is_current(scorecard):
-    tables, text = scorecard().split("\n\n"), page("consensus.md")
-    assert len(tables) == 5
+    tables, text = scorecard().split("\n\n"), page("results.md")
+    assert len(tables) == 6
     assert [table for table in tables if table not in text] == []
 
 
@@ -44,7 +45,7 @@ def test_the_scorecard_measures_only_a_missing_cell_and_finds_the_committed_figu
     assert accuracy == pytest.approx(float(gone.split(",")[3]), abs=0.02)
 
 
-@pytest.mark.parametrize("results", sorted(PAPERS.glob("*.reduced.csv")), ids=lambda p: p.stem)
-def test_the_reproduction_page_is_current(results):
+@pytest.mark.parametrize("results", OURS, ids=lambda p: p.stem)
+def test_the_tables_of_the_papers_are_current(results):
     table = runpy.run_path(str(PAPERS / "compare.py"))["compared"](results)
-    assert table in page("reproduction.md")
+    assert table in page("results.md")

@@ -23,6 +23,8 @@ def read(path: Path) -> list[Line]:
 
 def ours(line: Line, further: tuple[str, ...]) -> str:
     """Under gossip, the accuracy is given before and after merging."""
+    if line["status"] != "done":
+        return line["status"]
     found = (line["accuracy_before_merge"], line["accuracy_last_10"] or line["accuracy"])
     accuracy = " / ".join(f"{100 * float(value):.1f}" for value in found if value)
     return "; ".join([accuracy, *(f"{float(line[name]):.2f}" for name in further if line[name])])
@@ -33,7 +35,9 @@ def compared(results: Path) -> str:
     lines, theirs = read(results), results.with_suffix("").with_suffix(".published.csv")
     *axes, across = [*lines[0]][: [*lines[0]].index("status")]
     published = {tuple(map(p.get, axes)): p for p in (read(theirs) if theirs.exists() else ())}
-    columns = dict.fromkeys((line[across] for line in lines), "")
+    measured = [line[across] for line in lines]
+    in_the_paper = [name for name in next(iter(published.values()), ()) if name in measured]
+    columns = dict.fromkeys([*in_the_paper, *measured], "")
     rows: dict[tuple[str, ...], dict[str, str]] = {}
     for line in lines:
         place, text = tuple(line[axis] for axis in axes), ours(line, FURTHER.get(results.stem, ()))

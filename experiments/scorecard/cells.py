@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import yaml
 from data import Folders
 
-from fedlabelnoise import Recipe, RunError
+from fedlabelnoise import LogitAdjusted, Recipe, RunError
 from fedlabelnoise.engines import inline
+from fedlabelnoise.methods.consensus.recipe import UNSEEN
 from fedlabelnoise.outputs.folder import RunFolder
 from fedlabelnoise.setup.preparing import prepare
 from fedlabelnoise.strategies import registry
@@ -22,21 +23,23 @@ ROWS: dict[str, dict[str, Any]] = yaml.safe_load((HERE / "rows.yaml").read_text(
 TRUTH = "true-labels"
 MOMENTUM = "with-momentum"
 """Gives a rival the server momentum of `consensus`."""
+ADJUSTED = "with-adjustment"
+"""Gives a rival the logit adjustment of `consensus`."""
 DENOISER = "denoiser"
-"""For the ablation, `denoiser.a=1` sets a field that is no option, and `denoiser=none` all."""
+"""For the ablation, `denoiser.a=1` sets a field that is no option."""
 FIGURES = ("accuracy", "f1_wrong", "flagged", "flagged_of_rarest", "rate_error")
 
 
 class Cell(NamedTuple):
     row: str
     contender: str
-    """A method, then any options, and `true-labels` for a ceiling: `fedavg balance=true`."""
+    """A method, then any options, and any of the words above: `fedavg balance=true`."""
     seed: int
 
 
 def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, float | None]:
     row, (method, *words) = ROWS[cell.row], cell.contender.split()
-    options = [word for word in words if not word.startswith((TRUTH, MOMENTUM, DENOISER))]
+    options = [word for word in words if not word.startswith((TRUTH, MOMENTUM, ADJUSTED, DENOISER))]
     keys = yaml.safe_load((HERE.parent / row["file"]).read_text()) if "file" in row else {}
     keys |= {"engine": "inline", "hosts": 1, "threads": 1, "report": False}
     keys |= row.get("keys", {}) | extra
@@ -59,6 +62,9 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
             experiment = replace(
                 experiment, rule=rule_for(experiment.config, ours, experiment.network)
             )
+        if ADJUSTED in words:
+            loss = LogitAdjusted(UNSEEN, experiment.recipe.loss)
+            experiment = replace(experiment, recipe=replace(experiment.recipe, loss=loss))
         for word in words:
             if word.startswith(DENOISER):
                 experiment = replace(experiment, recipe=_ablated(experiment.recipe, word))
@@ -83,9 +89,7 @@ def _same_budget(keys: dict[str, Any]) -> dict[str, Any]:
 def _ablated(recipe: Recipe, word: str) -> Recipe:
     name, value = word.removeprefix(DENOISER).strip(".").split("=")
     denoiser: Any = recipe.denoiser
-    return replace(
-        recipe, denoiser=replace(denoiser, **{name: yaml.safe_load(value)}) if name else None
-    )
+    return replace(recipe, denoiser=replace(denoiser, **{name: yaml.safe_load(value)}))
 
 
 def _figures(summary: dict[str, Any]) -> dict[str, float | None]:

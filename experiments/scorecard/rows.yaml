@@ -1,4 +1,4 @@
-# The rows of docs/explanation/consensus.md. `file` is under experiments/, `data` names a folder of data.py,
+# The rows of the scorecard in docs/results.md. `file` is under experiments/, `data` names a folder of data.py,
 # and `keys` override the file. Rows with the same `truth` have the same partitions and true labels.
 # Co-teaching is told the real noise rate: `forget`, where that is not `noise-rate`.
 "1": {title: "MNIST, symmetric 0.5", file: quick-feddual.yaml, data: mnist, truth: "2"}
@@ -44,7 +44,7 @@
   truth: "10"
 "10": {title: "3% shirts, clean", data: shirts, keys: {<<: *shirts, noise: none, noise-rate: 0}, clean: true}
 
-# No setting was chosen on these.
+# Further settings, with fewer rivals.
 a: {title: "Digits, symmetric 0.2", extra: true, keys: {partition: dirichlet, noise-rate: 0.2}}
 b: {title: "Digits, symmetric 0.7", extra: true, keys: {partition: iid, noise-rate: 0.7}}
 c: {title: "Digits, pairflip 0.3", extra: true, keys: {noise: pairflip, noise-rate: 0.3}}
@@ -52,8 +52,6 @@ d: {title: "Iris, symmetric 0.3", extra: true, data: iris, keys: &table {dataset
 e: {title: "Diabetes, symmetric 0.2", extra: true, data: diabetes, keys: {dataset: files, noise-rate: 0.2}}
 f: {title: "Generated table, pairflip 0.25", extra: true, data: generated, keys: {dataset: files, noise: pairflip, noise-rate: 0.25}}
 g: {title: "Generated table, clean", extra: true, data: generated, keys: {dataset: files}}
-
-# These two tables took part in tuning, on other seeds.
 h: {title: "Wine, symmetric 0.3", extra: true, data: wine, keys: *table}
 i: {title: "Breast cancer, symmetric 0.3", extra: true, data: cancer, keys: *table}
 j: {title: "Breast cancer, clean", extra: true, data: cancer, keys: {dataset: files}}

@@ -12,20 +12,28 @@ from pathlib import Path
 from cells import HERE, ROWS, Cell, Results, measure
 from data import Folders
 from joblib import Parallel, delayed
-from table import ABLATED_ROWS, ABLATIONS, EXTRA, MAIN, OURS, SEEDS, Scorecard, bounds, entrants
+from table import (
+    ABLATED_ROWS,
+    ABLATIONS,
+    EXTRA,
+    MAIN,
+    OURS,
+    SEEDS,
+    STRONGEST,
+    Scorecard,
+    averaging,
+    entrants,
+    helped,
+)
 
 
 def first_pass(row: str) -> list[Cell]:
     ablations = [Cell(row, each, SEEDS[0]) for each in ABLATIONS.values() if row in ABLATED_ROWS]
     if row not in MAIN:
         return [Cell(row, contender, seed) for contender in EXTRA for seed in SEEDS] + ablations
-    once = [Cell(row, contender, SEEDS[0]) for contender in (OURS, *entrants(row))]
-    return once + ablations + bounds(row, ceiling=True)
-
-
-def finals(row: str, card: Scorecard) -> list[Cell]:
-    repeated = [Cell(row, c, seed) for c in (OURS, *card.best_rivals(row)) for seed in SEEDS]
-    return repeated + card.with_momentum(row)
+    contenders = [OURS, *entrants(row), *(helped(row, rival) for rival in STRONGEST)]
+    once = [Cell(row, contender, SEEDS[0]) for contender in contenders]
+    return once + averaging(row, true_labels=True) + ablations
 
 
 def main() -> None:
@@ -53,7 +61,7 @@ def main() -> None:
             print(f"{number}/{len(missing)}: row {cell.row}, {cell.contender}, seed {cell.seed}")
 
     fill(cell for row in asked.rows for cell in first_pass(row))
-    fill(cell for row in asked.rows if row in MAIN for cell in finals(row, Scorecard(results)))
+    fill(Scorecard(results).leader_helped(row) for row in asked.rows if row in MAIN)
     print(*Scorecard(results).tables(), sep="\n\n")
 
 

@@ -1,9 +1,9 @@
-"""Read the finished cells: who the rivals are, and the tables of docs/explanation/consensus.md."""
+"""Read the finished cells: who the rivals are, and the tables of docs/results.md."""
 
 from collections.abc import Iterable, Sequence
-from statistics import fmean, stdev
+from statistics import fmean
 
-from cells import MOMENTUM, ROWS, TRUTH, Cell, Results
+from cells import ADJUSTED, MOMENTUM, ROWS, TRUTH, Cell, Results
 
 OURS = "consensus"
 SEEDS = (0, 1, 2)
@@ -14,25 +14,29 @@ RIVALS = (
     *("pens", "pens-select", "fedcorr", "fednoro", "coteaching", "gce", "sce"),
     "confident-learning",
 )
+STRONGEST = ("fedavg", "sce", "confident-learning", "fedknn", "fedcores")
+"""These also get server momentum and logit adjustment on every row."""
 ABLATIONS = {
     "The whole method": OURS,
-    "No neighbours": f"{OURS} denoiser.model_weight=1",
-    "No model's opinion": f"{OURS} denoiser.model_weight=0 denoiser.passes=null",
-    "No extra trust in a fresh model": f"{OURS} denoiser.passes=null",
-    "All samples as anchors": f"{OURS} denoiser.anchors=1",
+    "No neighbours": f"{OURS} denoiser.neighbours=0",
+    "No model's opinion": f"{OURS} denoiser.neighbours=1",
+    "No averaging over rounds": f"{OURS} denoiser.remembers=false",
+    "No restraint on tables": f"{OURS} denoiser.restrains=false",
+    "No reverse term": f"{OURS} denoiser.reverse=false",
     "One noise rate, no matrix": f"{OURS} denoiser.smoothing=1000000",
     "No sharpening": f"{OURS} denoiser.power=1",
-    "No repairs, only drops": f"{OURS} denoiser.sure=1",
-    "No drops, only repairs": f"{OURS} denoiser.sure=0",
     "No logit adjustment": f"{OURS} balance=false",
     "No server momentum": f"{OURS} server-momentum=0",
-    "No denoiser": f"{OURS} denoiser=none",
 }
-ABLATED_ROWS = ("8", "9", "c")
+ABLATED_ROWS = ("8", "c", "i")
 MAIN = {row: about for row, about in ROWS.items() if not about.get("extra")}
 EXTRA = (OURS, "fedavg", "fedknn", "sce", "confident-learning")
 """These enter the other rows, on all seeds."""
 _UNDER_GOSSIP = {"fedavg": "gossip-avg", "cflmv": "dflmv"}
+
+
+def has_server(row: str) -> bool:
+    return "topology" not in ROWS[row].get("keys", {})
 
 
 def entered(row: str, contender: str) -> str | None:
@@ -40,7 +44,7 @@ def entered(row: str, contender: str) -> str | None:
     method, *words = contender.split()
     if method == "fedknn-pretrain":  # ImageNet's features, so only where the data are photographs
         return contender if ROWS[row].get("data") == "cifar10n" else None
-    if "topology" not in ROWS[row].get("keys", {}):
+    if has_server(row):
         return None if method.startswith("pens") else contender
     if method in ("fedcorr", "fednoro"):
         return None
@@ -51,14 +55,19 @@ def entrants(row: str, contenders: Iterable[str] = RIVALS) -> list[str]:
     return [form for contender in contenders if (form := entered(row, contender))]
 
 
-def bounds(row: str, ceiling: bool) -> list[Cell]:
-    """Name the two cells whose better one is the row's floor or ceiling."""
-    averaging = entrants(row, RIVALS[:2])
-    if not ceiling:
-        return [Cell(row, contender, SEEDS[0]) for contender in averaging]
+def helped(row: str, rival: str) -> str:
+    """Give a rival both of the aids of `consensus`. Gossip has no server, and so no momentum."""
+    return " ".join([entered(row, rival) or "", *[MOMENTUM] * has_server(row), ADJUSTED])
+
+
+def averaging(row: str, true_labels: bool) -> list[Cell]:
+    """Name the forms of plain averaging, on the row's given labels or on its true ones."""
+    forms = [*entrants(row, RIVALS[:2]), helped(row, "fedavg")]
+    if not true_labels:
+        return [Cell(row, form, SEEDS[0]) for form in forms]
     source = ROWS[row].get("truth", row)
     truth = "" if ROWS[source].get("clean") else f" {TRUTH}"
-    return [Cell(source, contender + truth, SEEDS[0]) for contender in averaging]
+    return [Cell(source, form + truth, SEEDS[0]) for form in forms]
 
 
 class Scorecard:
@@ -72,72 +81,78 @@ class Scorecard:
         found = (self.figure(Cell(row, contender, seed), name) for seed in SEEDS)
         return [value for value in found if value is not None]
 
-    def best_rivals(self, row: str) -> list[str]:
-        return sorted(entrants(row), key=lambda c: -(self.figure(Cell(row, c, SEEDS[0])) or 0))[:2]
+    def leader_helped(self, row: str) -> Cell:
+        """Name the best rival as published, with momentum or, under gossip, with adjustment."""
+        leader = max(entrants(row), key=lambda c: self.figure(Cell(row, c, SEEDS[0])) or 0)
+        return Cell(row, f"{leader} {MOMENTUM if has_server(row) else ADJUSTED}", SEEDS[0])
 
-    def with_momentum(self, row: str) -> list[Cell]:
-        """Name the best rival's cell with our server momentum, if the row has a server."""
-        served = entered(row, "fedcorr")
-        return [Cell(row, f"{self.best_rivals(row)[0]} {MOMENTUM}", SEEDS[0])] if served else []
+    def best_forms(self, row: str, name: str = "accuracy") -> dict[str, float]:
+        """Give each rival's best figure on the first seed, with or without the aids."""
+        best: dict[str, float] = {}
+        for cell in self._cells:
+            method, *words = cell.contender.split()
+            if (cell.row, cell.seed) == (row, SEEDS[0]) and method != OURS and TRUTH not in words:
+                best[method] = max(best.get(method, 0), self.figure(cell, name) or 0)
+        return best
 
     def headline(self) -> str:
+        lines, columns = [], []
+        for row, about in MAIN.items():
+            best = self.best_forms(row)
+            figures = [self.figure(Cell(row, OURS, SEEDS[0])) or 0]
+            figures += [best.pop(rival, 0) for rival in entrants(row, STRONGEST)]
+            other = max(best, key=best.__getitem__)
+            columns.append([*figures, max(*figures[1:], best[other])])
+            rest = f"`{other}` {_percent(best[other])}", _percent(columns[-1][-1])
+            lines.append([f"{row}. {about['title']}", *map(_percent, figures), *rest])
+        *means, of_best = (_percent(fmean(column)) for column in zip(*columns, strict=True))
+        lines.append(["Mean", *means, "", of_best])
+        named = [f"`{contender}`" for contender in (OURS, *STRONGEST)]
+        return _markdown(["Setting", *named, "Best other rival", "Best of all rivals"], lines)
+
+    def gap(self) -> str:
         lines, shares = [], []
         for row, about in MAIN.items():
-            floor, ceiling = (
-                max(self.figure(cell) or 0 for cell in bounds(row, top)) for top in (False, True)
+            given, true = (
+                max(self.figure(cell) or 0 for cell in averaging(row, true_labels))
+                for true_labels in (False, True)
             )
-            ours, recovered = self.figure(Cell(row, OURS, SEEDS[0])), None
-            if ours and ceiling > floor and not about.get("clean"):
-                shares.append(recovered := min(1, (ours - floor) / (ceiling - floor)))
-            rivals = [f"`{c}` {_spread(self.over_seeds(row, c))}" for c in self.best_rivals(row)]
-            lines.append(
-                [f"{row}. {about['title']}", _spread(self.over_seeds(row, OURS)), *rivals]
-                + [_percent(value) for value in (floor, ceiling, recovered)]
-            )
-        lines.append(["Mean", *[""] * 5, _percent(_mean(shares))])
-        heads = ["Row", f"`{OURS}`", "Best rival", "Second", "Floor", "Ceiling", "Recovered"]
-        return _markdown(heads, lines)
+            ours, closed = self.figure(Cell(row, OURS, SEEDS[0])), None
+            if ours and true > given and not about.get("clean"):
+                shares.append(closed := min(1, (ours - given) / (true - given)))
+            lines.append([about["title"], *map(_percent, (given, ours, true, closed))])
+        lines.append(["Mean", "", "", "", _percent(_mean(shares))])
+        heads = ["Averaging on the given labels", f"`{OURS}`", "Averaging on the true labels"]
+        return _markdown(["Setting", *heads, "Gap closed"], lines)
 
     def detection(self) -> str:
         lines = []
-        for row in MAIN:
-            f1 = {c: self.figure(Cell(row, c, SEEDS[0]), "f1_wrong") or 0 for c in entrants(row)}
+        for row, about in MAIN.items():
+            f1 = self.best_forms(row, "f1_wrong")
             best = max(f1, key=f1.__getitem__)
             ours, *rest = (
-                _percent(_mean(self.over_seeds(row, OURS, name)))
+                _percent(self.figure(Cell(row, OURS, SEEDS[0]), name))
                 for name in ("f1_wrong", "flagged", "flagged_of_rarest", "rate_error")
             )
-            lines.append([row, ours, f"`{best}` {_percent(f1[best])}" if f1[best] else "", *rest])
-        heads = [
-            "Row",
-            "`f1_wrong`",
-            "Best rival's",
-            "Flagged",
-            "Of the rare class",
-            "Rate's error",
-        ]
-        return _markdown(heads, lines)
+            theirs = f"`{best}` {_percent(f1[best])}" if f1[best] else ""
+            lines.append([about["title"], ours, theirs, *rest])
+        heads = ["Best rival's", "Flagged", "Of the rare class", "Error of the noise rate"]
+        return _markdown(["Setting", "`f1_wrong`", *heads], lines)
 
     def everyone(self) -> str:
-        """The mean is over the rows under a server, which nearly all methods enter."""
         lines = []
-        for contender in (OURS, *RIVALS):
-            forms = {row: entered(row, contender) or "" for row in MAIN}
-            found = {row: self.figure(Cell(row, form, SEEDS[0])) for row, form in forms.items()}
-            served = [found[row] for row in MAIN if entered(row, "fedcorr")]
-            mean = None if None in served else _mean([value or 0 for value in served])
-            lines.append([f"`{contender}`", *map(_percent, [*found.values(), mean])])
-        sped = {row: self.figure(cell) for row in MAIN for cell in self.with_momentum(row)}
-        mean = None if None in sped.values() else _mean([value or 0 for value in sped.values()])
-        lines.append(["Best rival, with momentum", *map(_percent, [*map(sped.get, MAIN), mean])])
-        return _markdown(["Method", *MAIN, "Mean without 7"], lines)
+        for contender in RIVALS:
+            forms = [Cell(row, entered(row, contender) or "", SEEDS[0]) for row in MAIN]
+            lines.append([f"`{contender}`", *(_percent(self.figure(cell)) for cell in forms)])
+        return _markdown(["Method, by setting", *MAIN], lines)
 
     def ablation(self) -> str:
         lines = [
             [title, *(self._both(Cell(row, contender, SEEDS[0])) for row in ABLATED_ROWS)]
             for title, contender in ABLATIONS.items()
         ]
-        return _markdown(["Accuracy (`f1_wrong`)", *(f"Row {r}" for r in ABLATED_ROWS)], lines)
+        titles = [ROWS[row]["title"] for row in ABLATED_ROWS]
+        return _markdown(["Accuracy (`f1_wrong`)", *titles], lines)
 
     def extra(self) -> str:
         lines = [
@@ -146,10 +161,13 @@ class Scorecard:
             for row, about in ROWS.items()
             if row not in MAIN
         ]
-        return _markdown(["", *(f"`{c}`" for c in EXTRA), "Our `f1_wrong`", "Flagged"], lines)
+        return _markdown(
+            ["Setting", *(f"`{c}`" for c in EXTRA), "Our `f1_wrong`", "Flagged"], lines
+        )
 
     def tables(self) -> list[str]:
-        return [self.headline(), self.detection(), self.everyone(), self.ablation(), self.extra()]
+        made = self.headline, self.gap, self.detection, self.everyone, self.extra, self.ablation
+        return [table() for table in made]
 
     def _both(self, cell: Cell) -> str:
         f1 = self.figure(cell, "f1_wrong")
@@ -162,12 +180,6 @@ def _mean(values: Sequence[float]) -> float | None:
 
 def _percent(value: float | None) -> str:
     return "" if value is None else f"{100 * value:.1f}"
-
-
-def _spread(values: Sequence[float]) -> str:
-    whole = len(values) == len(SEEDS)
-    detail = f"± {_percent(stdev(values))}" if whole else f"({len(values)} of {len(SEEDS)} seeds)"
-    return f"{_percent(_mean(values))} {detail}"
 
 
 def _markdown(heads: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
