@@ -45,6 +45,15 @@ def test_the_cores_loss_by_pencil(round, beta):
     assert loss.keep is None
 
 
+def test_the_cores_loss_pulls_a_confident_mistake_back():
+    logits = torch.tensor([[0.0, 100, 0]], requires_grad=True)
+    batch = losses.Batch(logits, torch.tensor([0]), {})
+    loss = apply(feddual.ConfidenceRegularised(1, ramp=0), toy_client(), batch)
+    loss.value.backward()
+    # The regulariser is flat here, which leaves (p - y) / (1 + beta).
+    assert logits.grad[0].tolist() == pytest.approx([-0.5, 0.5, 0], abs=1e-6)
+
+
 def test_the_cores_loss_sieves_only_after_the_warm_up():
     loss = feddual.ConfidenceRegularised(0, ramp=0, sieve=True)
     sieved = apply(loss, toy_client(judge=True))  # the threshold is 5/3 bits

@@ -34,10 +34,12 @@ class Proximal:
 class ConfidenceRegularised:
     """The loss of CORES, which rewards confidence so that wrong labels stand out.
 
-        l_c = -log(p_c + 1e-8),   loss = (l_y - b * sum_c pi_c l_c) / (1 + b)
+        l_c = -log(p_c + 1e-8),   loss = (-log p_y - b * sum_c pi_c l_c) / (1 + b)
 
     pi holds the label frequencies among the kept samples. b rises linearly to `beta` over
-    `ramp` rounds. With `sieve`, after the warm-up, only samples with l_y <= mean_c l_c count.
+    `ramp` rounds. With `sieve`, after the warm-up, only samples with -log p_y <= mean_c l_c count.
+    The first term has no 1e-8. With it a confident mistake would have no gradient, and nothing
+    would stop the logits from growing.
 
     Paper: Cheng et al., ICLR 2021, arXiv:2010.02347.
     Departures: the schedule follows the round; dividing the loss by 1 + b stands in for
@@ -49,7 +51,7 @@ class ConfidenceRegularised:
     sieve: bool = False
 
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
-        from torch.nn.functional import nll_loss
+        from torch.nn.functional import cross_entropy
 
         beta = self.beta * min(1, client.round / max(self.ramp, 1))
         counts = np.bincount(verdict.suggested[verdict.keep], minlength=client.task.classes)
@@ -58,7 +60,7 @@ class ConfidenceRegularised:
 
         def criterion(batch: Batch) -> BatchLoss:
             by_class = -(batch.logits.softmax(dim=1) + EPSILON).log()
-            own = nll_loss(-by_class, batch.targets, reduction="none")
+            own = cross_entropy(batch.logits, batch.targets, reduction="none")
             each = (own - beta * by_class @ prior) / (1 + beta)
             if not sieve:
                 return BatchLoss(each.mean())
