@@ -91,7 +91,8 @@ class LogitAdjusted:
     def __call__(self, client: Client, verdict: Verdict) -> Criterion:
         kept = verdict.labels[verdict.keep]
         counts = kept.sum(0) if kept.ndim == 2 else np.bincount(kept, minlength=client.task.classes)
-        shift = client.network.tensor(np.log(counts + self.unseen).astype(np.float32))
+        logs = np.log(counts + self.unseen).astype(np.float32)
+        shift = client.network.tensor(np.tile(logs, 2) if client.network.paired else logs)
         criterion = self.loss(client, verdict)
         if isinstance(criterion, MeanOf) and criterion.shift is None:
             return MeanOf(criterion.each, shift)

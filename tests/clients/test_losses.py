@@ -8,7 +8,8 @@ import torch
 from fedlabelnoise import Verdict
 from fedlabelnoise.clients import losses
 from fedlabelnoise.methods.feddual import losses as feddual
-from fedlabelnoise.models.network import Outputs
+from fedlabelnoise.methods.rivals.coteaching import CoTeaching
+from fedlabelnoise.models.network import Network, Outputs
 from tests.support import distance, toy_client, weights
 
 # Two samples with probabilities (1/2, 1/4, 1/4), labelled 0 and 1: losses of 1 and 2 bits.
@@ -88,3 +89,12 @@ def test_logit_adjustment_counts_the_kept_labels_and_the_unseen():
     for labels in (client.given, np.eye(3)[client.given]):
         value = apply(losses.LogitAdjusted(1), client, keep=keep, labels=labels).value
         assert value.item() == pytest.approx(log(3))
+
+
+def test_logit_adjustment_shifts_both_networks_of_a_pair():
+    """One kept sample of class 0 gives each network the counts (2, 1, 1), and a loss of one bit."""
+    client = replace(toy_client(), network=Network("mlp", (1, 8, 8), 3, paired=True))
+    both = losses.Batch(torch.zeros(1, 6), torch.tensor([0]), {})
+    adjusted = losses.LogitAdjusted(1, CoTeaching(forget=0, ramp=0))
+    value = apply(adjusted, client, both, keep=np.arange(24) == 0).value
+    assert value.item() == pytest.approx(2 * BIT)
