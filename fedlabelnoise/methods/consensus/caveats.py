@@ -8,6 +8,7 @@ from fedlabelnoise import Evidence
 from fedlabelnoise.arrays import Floats, Ints, Mask, State
 from fedlabelnoise.methods.consensus.noise import surest
 from fedlabelnoise.methods.consensus.opinions import one_hot
+from fedlabelnoise.methods.consensus.schedule import is_vector
 
 LEAST_SAMPLES = 100
 """With fewer, neither test can tell."""
@@ -29,13 +30,14 @@ def impressions(state: State, evidence: Evidence, neighbours: Floats) -> State:
     On vectors each is taken once, as early as it can be, since later opinions echo the labels.
     On images the early ones are too weak, so the latest are taken. Those cannot show overlap.
     """
-    given, is_vector = evidence.given, len(evidence.shape) == 1
-    found = {name: value for name, value in state.items() if is_vector and name.startswith("seen/")}
+    given, on_vectors = evidence.given, is_vector(evidence.shape)
+    earlier = {name: value for name, value in state.items() if name.startswith("seen/")}
+    found = earlier if on_vectors else {}
     if not found:
         found["seen/neighbours"] = np.asarray(agreement(neighbours, given))
     if evidence.round > 1 and "seen/model" not in found:
         found["seen/model"] = np.asarray(agreement(evidence.probs, given))
-        if is_vector:
+        if on_vectors:
             sure = surest(evidence.probs, 0.25)
             disputed = evidence.probs.argmax(axis=1) != given
             found["seen/sure"] = np.asarray(sure.sum())

@@ -10,13 +10,15 @@ from fedlabelnoise.arrays import Floats, Ints, State
 from fedlabelnoise.methods.consensus.caveats import caveats, impressions
 from fedlabelnoise.methods.consensus.noise import likelihood, surest, usual_labels
 from fedlabelnoise.methods.consensus.opinions import Opinions, one_hot, shares
-from fedlabelnoise.methods.consensus.schedule import Schedule
+from fedlabelnoise.methods.consensus.schedule import Schedule, is_vector
 from fedlabelnoise.methods.consensus.training import ASSUMED_RATE, Inference, Weighing
 
 _ESTIMATES = 2
 """The second takes the client's mix of classes from the first's posterior, not from its labels."""
 ENOUGH_SAMPLES = 60
 """From this size on, a client's own neighbours and mix of classes count in full."""
+_MILD_SHARPENING = 0.5
+"""For training on images, where the model starts weak and sharp targets make its errors last."""
 _ONE_VOTE = 0.05
 """Added to each class's share of the neighbours, so that they cannot rule a class out."""
 
@@ -53,15 +55,21 @@ class Consensus:
         schedule = self.schedule
         if not len(evidence.given):
             return Verdict.keep_all(evidence.given), state
-        news = schedule.news(evidence.round, evidence.shape) if schedule and self.remembers else 1
-        opinions = Opinions.updated(state, evidence, self.nearest, news)
+        opinions = Opinions.updated(state, evidence, self.nearest, self._news(evidence, state))
         if schedule is None:
             return self._final(evidence, opinions), state
         seen = impressions(state, evidence, opinions.neighbours)
         if evidence.round > schedule.rounds:
             verdict = self._final(evidence, opinions)
             return replace(verdict, notes=caveats(seen, verdict.flagged(evidence.given))), state
-        return self._for_training(evidence, opinions, schedule), opinions.as_state() | seen
+        memory = opinions.as_state() | seen | {"round": np.asarray(evidence.round)}
+        return self._for_training(evidence, opinions, schedule), memory
+
+    def _news(self, evidence: Evidence, state: State) -> float:
+        if self.schedule is None or not self.remembers:
+            return 1
+        missed = max(0, evidence.round - 1 - int(state.get("round", evidence.round)))
+        return self.schedule.news(evidence.round, evidence.shape, missed)
 
     def _final(self, evidence: Evidence, opinions: Opinions) -> Verdict:
         verdict = _verdict(self._infer(evidence, opinions, final=True).posterior, evidence.given)
@@ -75,7 +83,8 @@ class Consensus:
         if evidence.round <= schedule.warmup:
             verdict, rate = Verdict.keep_all(given), ASSUMED_RATE
             inferred = inferred._replace(posterior=as_given, likelihood=as_given)
-        room = schedule.reverse(evidence.round, evidence.shape) * _lack_of_rare_classes(given)
+        room = schedule.reverse(evidence.round, len(given), evidence.shape)
+        room *= _lack_of_rare_classes(given)
         restraint = schedule.restraint(evidence.round, len(given), evidence.shape)
         restraint *= _local_knowledge(given)
         weighing = Weighing(rate, room * self.reverse, restraint * self.restrains)
@@ -89,7 +98,8 @@ class Consensus:
         given, anchored = evidence.given, self._anchored_share(evidence)
         unreviewed = True if evidence.trusted is None else ~evidence.trusted
         sizes = np.bincount(given, minlength=evidence.classes)
-        power = self.power or 1 + evenness(sizes)
+        sharpening = 1 if final or is_vector(evidence.shape) else _MILD_SHARPENING
+        power = self.power or 1 + sharpening * evenness(sizes)
         local = _local_knowledge(given)
         for _ in range(_ESTIMATES):
             model = shares(opinions.model * (sizes + 0.1) ** (local * self.balanced))

@@ -1,5 +1,6 @@
 """How far a run has come, and so how much the model may have memorised."""
 
+import math
 from dataclasses import dataclass
 
 from fedlabelnoise import RunConfig
@@ -12,6 +13,11 @@ MOST_RESTRAINT = 0.7
 FEW_SAMPLES_AN_INPUT = 50
 SAFE_STEP = 0.1
 """The largest step, lr / (1 - momentum), that bears the whole of the reverse term."""
+
+
+def is_vector(shape: tuple[int, ...]) -> bool:
+    """Tell rows of a table and frozen features from images."""
+    return len(shape) == 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,22 +45,31 @@ class Schedule:
         """Count those before this round."""
         return self.passes_a_round * (round - 1)
 
-    def news(self, round: int, shape: tuple[int, ...]) -> float:
+    def news(self, round: int, shape: tuple[int, ...], missed: int = 0) -> float:
         """Give the weight of this round's opinions against the earlier ones.
 
-        It falls with each pass; on images only in the early stage, as the model goes on learning.
+        They also stand for the `missed` rounds before it. Otherwise a client that is seldom
+        chosen would keep the opinions of a model that had hardly trained.
+        """
+        rounds = range(round - missed, round + 1)
+        return 1 - math.prod(1 - self._news_of(each, shape) for each in rounds)
+
+    def _news_of(self, round: int, shape: tuple[int, ...]) -> float:
+        """It falls with each pass; on images only in the early stage, as the model keeps learning.
+
         The opinions of round 1, by an untrained model, are replaced.
         """
-        passes = self.passes(round) if len(shape) == 1 else min(self.passes(round), EARLY_PASSES)
+        passes = self.passes(round) if is_vector(shape) else min(self.passes(round), EARLY_PASSES)
         return 1 if round <= 2 else HONEST_PASSES / (HONEST_PASSES + passes)
 
-    def reverse(self, round: int, shape: tuple[int, ...]) -> float:
-        """Give the share of the reverse term to use. Its large steps cost accuracy late in a run.
+    def reverse(self, round: int, samples: int, shape: tuple[int, ...]) -> float:
+        """Give the share of the reverse term to use.
 
-        So on images it fades after the early stage. On vectors the restraint holds it back.
+        It trains on the given label, so on vectors it shrinks where the model would memorise that.
+        On images it fades after the early stage, as its large steps then cost accuracy.
         """
-        if len(shape) == 1:
-            return self.room
+        if is_vector(shape):
+            return self.room * (1 - self.scarcity(samples, shape))
         return self.room * (EARLY_PASSES / max(self.passes(round), EARLY_PASSES)) ** 2
 
     def scarcity(self, samples: int, shape: tuple[int, ...]) -> float:
@@ -64,7 +79,7 @@ class Schedule:
         and then memorises; the sooner, the fewer samples there are for each input. On images it
         goes on learning for long, so there this is 0.
         """
-        if len(shape) != 1:
+        if not is_vector(shape):
             return 0
         return min(1, FEW_SAMPLES_AN_INPUT * shape[0] / (samples * self.clients))
 

@@ -77,8 +77,23 @@ def test_a_client_that_permutes_its_classes_is_found_although_its_neighbours_agr
 
 def test_the_weight_of_a_new_opinion_falls_with_each_pass():
     news = Schedule(rounds=9, passes_a_round=2).news
-    assert [news(round, (5,)) for round in (1, 2, 3, 7, 9)] == [1, 1, 4 / 8, 4 / 16, 4 / 20]
+    on_vectors = [news(round, (5,)) for round in (1, 2, 3, 7, 9)]
+    assert on_vectors == pytest.approx([1, 1, 4 / 8, 4 / 16, 4 / 20])
     assert [news(round, (1, 8, 8)) for round in (3, 7, 9)] == [4 / 8, 4 / 16, 4 / 16]
+
+
+def test_a_client_that_misses_rounds_ends_as_if_it_had_seen_the_new_model_in_each():
+    labels = np.arange(90) % 3
+    denoiser = Consensus(schedule=Schedule(rounds=9, passes_a_round=2))
+
+    def remembered(rounds):
+        state = denoiser(clusters((labels + 1) % 3, labels, 3, round=3, shape=(6,)), {})[1]
+        for round in rounds:
+            state = denoiser(clusters(labels, labels, 3, round=round, shape=(6,)), state)[1]
+        return state["model"]
+
+    assert remembered([7]) == pytest.approx(remembered([4, 5, 6, 7]), abs=1e-6)
+    assert remembered([7]) != pytest.approx(remembered([4]), abs=0.1)
 
 
 def test_a_label_that_the_model_comes_to_recall_is_still_flagged():

@@ -45,8 +45,12 @@ def test_restraint_is_for_vectors_with_few_samples_an_input():
 
 def test_on_images_the_reverse_term_fades_after_twelve_passes():
     reverse = Schedule(rounds=30, passes_a_round=2, room=0.5).reverse
-    assert [reverse(round, (1, 8, 8)) for round in (1, 7, 13)] == [0.5, 0.5, 0.125]
-    assert reverse(13, (64,)) == 0.5
+    assert [reverse(round, 100, (1, 8, 8)) for round in (1, 7, 13)] == [0.5, 0.5, 0.125]
+
+
+def test_on_vectors_the_reverse_term_needs_over_fifty_samples_for_each_input():
+    reverse = Schedule(rounds=30, clients=2, room=0.5).reverse
+    assert [reverse(13, samples, (4,)) for samples in (50, 100, 200, 400)] == [0, 0, 0.25, 0.375]
 
 
 @pytest.mark.parametrize("round", [1, 5])
