@@ -13,11 +13,11 @@ from problems import ANSWERS, REAL, ROWS, Folders, Problem
 from tables import COMPARED, OF_ANSWERS, PRIVATE, Scorecard
 
 SEEDS = (0, 1, 2)
-COSTLY = ("alone", "consensus")
+COSTLY = ("alone",)
 
 
 def entrants(row: str, seed: int) -> list[str]:
-    """CIFAR-10N gets one seed, and so do the costly contenders."""
+    """CIFAR-10N gets one seed, and so does a costly contender."""
     if row.startswith("cifar10n") and seed != SEEDS[0]:
         return []
     if row == ANSWERS:
