@@ -48,6 +48,26 @@ readings:  # from the checkout's root
     - method=pcores options=beta=2
     - method=fedcoravg warmup-rounds=0
 
+literal:  # FedDual's Table 2 at full length, as literally as we can read the paper
+  file: quick-feddual.yaml
+  keys: rounds=200 local-epochs=5 momentum=0 warmup-rounds=0 eval-from=191 trainer=one-by-one
+  figures: accuracy_last_10
+  cells:
+    - method=fedavg
+    - method=fedcoravg
+    - method=experiments/papers/in_batch.py:fedknn
+    - method=fedcores options=beta=0
+    - method=pcores
+
+voters:  # with --seeds 0 1 2
+  file: quick-dflmv.yaml
+  keys: eval-every=0 trainer=one-by-one
+  figures: accuracy_before_merge label_accuracy
+  cells:
+    - method=dflmv clients=4 topology=complete
+    - method=dflmv topology=ring
+    - method=dflmv clients=20
+
 variants:
   file: quick-dflmv.yaml
   keys: eval-every=0 trainer=one-by-one
@@ -72,6 +92,16 @@ cifar10n:
   keys: trainer=one-by-one
   figures: accuracy_last_10 f1_wrong label_accuracy
   cells: [method=fedavg, method=fedknn, method=fedavg local-epochs=1 lr=0.01]
+
+milder:
+  file: cifar10n-files.yaml
+  keys: trainer=one-by-one
+  figures: accuracy_last_10 f1_wrong
+  cells:
+    - method=fedknn label-column=random1
+    - method=consensus label-column=random1
+    - method=fedknn label-column=aggregate
+    - method=consensus label-column=aggregate
 
 large:
   file: large-table.yaml
