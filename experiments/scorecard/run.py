@@ -19,7 +19,6 @@ from table import (
     MAIN,
     OURS,
     SEEDS,
-    STRONGEST,
     Scorecard,
     averaging,
     entrants,
@@ -31,7 +30,7 @@ def first_pass(row: str) -> list[Cell]:
     ablations = [Cell(row, each, SEEDS[0]) for each in ABLATIONS.values() if row in ABLATED_ROWS]
     if row not in MAIN:
         return [Cell(row, contender, seed) for contender in EXTRA for seed in SEEDS] + ablations
-    contenders = [OURS, *entrants(row), *(helped(row, rival) for rival in STRONGEST)]
+    contenders = [OURS, *entrants(row), *(helped(row, rival) for rival in entrants(row))]
     once = [Cell(row, contender, SEEDS[0]) for contender in contenders]
     return once + averaging(row, true_labels=True) + ablations
 
@@ -61,7 +60,8 @@ def main() -> None:
             print(f"{number}/{len(missing)}: row {cell.row}, {cell.contender}, seed {cell.seed}")
 
     fill(cell for row in asked.rows for cell in first_pass(row))
-    fill(Scorecard(results).leader_helped(row) for row in asked.rows if row in MAIN)
+    main_rows = [row for row in asked.rows if row in MAIN]
+    fill(cell for row in main_rows for cell in Scorecard(results).leader_with_one_aid(row))
     print(*Scorecard(results).tables(), sep="\n\n")
 
 

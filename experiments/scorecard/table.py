@@ -11,11 +11,11 @@ SEEDS = (0, 1, 2)
 RIVALS = (
     *("fedavg", "fedavg balance=true", "fedprox", "fedcoravg", "pknn", "pcores"),
     *("fedknn-pretrain", "fedknn", "fedcores", "fedtwin-knn", "fedtwin-cores", "cflmv"),
-    *("pens", "pens-select", "fedcorr", "fednoro", "coteaching", "gce", "sce"),
+    *("pens", "pens-select", "fedcorr", "fednoro", "feddiv", "coteaching", "gce", "sce"),
     "confident-learning",
 )
 STRONGEST = ("fedavg", "sce", "confident-learning", "fedknn", "fedcores")
-"""These also get server momentum and logit adjustment on every row."""
+"""These have a column of their own in the first table."""
 ABLATIONS = {
     "The whole method": OURS,
     "No neighbours": f"{OURS} denoiser.neighbours=0",
@@ -46,7 +46,7 @@ def entered(row: str, contender: str) -> str | None:
         return contender if ROWS[row].get("data") == "cifar10n" else None
     if has_server(row):
         return None if method.startswith("pens") else contender
-    if method in ("fedcorr", "fednoro"):
+    if method in ("fedcorr", "fednoro", "feddiv"):
         return None
     return " ".join([_UNDER_GOSSIP.get(method, method), *words])
 
@@ -55,14 +55,21 @@ def entrants(row: str, contenders: Iterable[str] = RIVALS) -> list[str]:
     return [form for contender in contenders if (form := entered(row, contender))]
 
 
-def helped(row: str, rival: str) -> str:
-    """Give a rival both of the aids of `consensus`. Gossip has no server, and so no momentum."""
-    return " ".join([entered(row, rival) or "", *[MOMENTUM] * has_server(row), ADJUSTED])
+def aids(row: str, method: str) -> list[str]:
+    """Name those that a method lacks. Gossip has no server, and FedNoRo adjusts its own logits."""
+    return [MOMENTUM] * has_server(row) + [ADJUSTED] * (method != "fednoro")
+
+
+def helped(row: str, entrant: str) -> str:
+    """Give an entrant's method all the aids of `consensus`."""
+    method = entrant.split()[0]
+    return " ".join([method, *aids(row, method)])
 
 
 def averaging(row: str, true_labels: bool) -> list[Cell]:
     """Name the forms of plain averaging, on the row's given labels or on its true ones."""
-    forms = [*entrants(row, RIVALS[:2]), helped(row, "fedavg")]
+    plain, balanced = entrants(row, RIVALS[:2])
+    forms = [plain, balanced, helped(row, plain)]
     if not true_labels:
         return [Cell(row, form, SEEDS[0]) for form in forms]
     source = ROWS[row].get("truth", row)
@@ -81,10 +88,11 @@ class Scorecard:
         found = (self.figure(Cell(row, contender, seed), name) for seed in SEEDS)
         return [value for value in found if value is not None]
 
-    def leader_helped(self, row: str) -> Cell:
-        """Name the best rival as published, with momentum or, under gossip, with adjustment."""
-        leader = max(entrants(row), key=lambda c: self.figure(Cell(row, c, SEEDS[0])) or 0)
-        return Cell(row, f"{leader} {MOMENTUM if has_server(row) else ADJUSTED}", SEEDS[0])
+    def leader_with_one_aid(self, row: str) -> list[Cell]:
+        """Name the row's best rival with each aid alone, as the other one may harm it."""
+        best = self.best_forms(row)
+        leader = max(best, key=best.__getitem__)
+        return [Cell(row, f"{leader} {aid}", SEEDS[0]) for aid in aids(row, leader)]
 
     def best_forms(self, row: str, name: str = "accuracy") -> dict[str, float]:
         """Give each rival's best figure on the first seed, with or without the aids."""
@@ -142,8 +150,8 @@ class Scorecard:
     def everyone(self) -> str:
         lines = []
         for contender in RIVALS:
-            forms = [Cell(row, entered(row, contender) or "", SEEDS[0]) for row in MAIN]
-            lines.append([f"`{contender}`", *(_percent(self.figure(cell)) for cell in forms)])
+            cells = (self._plain_and_helped(row, contender) for row in MAIN)
+            lines.append([f"`{contender}`", *cells])
         return _markdown(["Method, by setting", *MAIN], lines)
 
     def ablation(self) -> str:
@@ -168,6 +176,14 @@ class Scorecard:
     def tables(self) -> list[str]:
         made = self.headline, self.gap, self.detection, self.everyone, self.extra, self.ablation
         return [table() for table in made]
+
+    def _plain_and_helped(self, row: str, contender: str) -> str:
+        if not (entrant := entered(row, contender)):
+            return ""
+        has_options = " " in entrant
+        forms = [entrant] if has_options else [entrant, helped(row, entrant)]
+        figures = (self.figure(Cell(row, form, SEEDS[0])) for form in forms)
+        return " / ".join(_percent(figure) or "failed" for figure in figures)
 
     def _both(self, cell: Cell) -> str:
         f1 = self.figure(cell, "f1_wrong")
