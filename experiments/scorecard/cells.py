@@ -27,6 +27,8 @@ ADJUSTED = "with-adjustment"
 """Gives a rival the logit adjustment of `consensus`."""
 DENOISER = "denoiser"
 """For the ablation, `denoiser.a=1` sets a field that is no option."""
+FEDDIV_WARMUP = 0.75
+"""A share of the rounds. It was tuned with the aids, as was `even=0`, and comes with them."""
 FIGURES = ("accuracy", "f1_wrong", "flagged", "flagged_of_rarest", "rate_error")
 
 
@@ -44,6 +46,8 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
     keys |= {"engine": "inline", "hosts": 1, "threads": 1, "report": False}
     keys |= row.get("keys", {}) | extra
     options += [f"forget={row.get('forget', 0)}"] if row.keys() & {"forget", "clean"} else []
+    tuned_feddiv = method == "feddiv" and ADJUSTED in words
+    options += ["even=0"] if tuned_feddiv else []
     keys |= {"method": method, "options": ",".join(options)}
     keys |= {"seed": cell.seed, "data-dir": folders.find(row["data"]) if "data" in row else None}
     with tempfile.TemporaryDirectory() as scratch:
@@ -51,6 +55,9 @@ def measure(cell: Cell, folders: Folders, extra: dict[str, Any]) -> dict[str, fl
         keys |= {"out": folder.path}
         experiment = prepare(_same_budget(keys) if method == "fedcorr" else keys)
         experiment = experiment.with_keys({"eval-from": max(1, experiment.config.rounds - 9)})
+        if tuned_feddiv:
+            warmup = round(FEDDIV_WARMUP * experiment.config.rounds)
+            experiment = experiment.with_keys({"warmup-rounds": warmup})
         if TRUTH in words:  # as if all had been reviewed, which leaves the partitions as they are
             train = experiment.federation.dataset.train
             true = train.y if train.true is None else train.true
