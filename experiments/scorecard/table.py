@@ -121,10 +121,7 @@ class Scorecard:
     def gap(self) -> str:
         lines, shares = [], []
         for row, about in MAIN.items():
-            given, true = (
-                max(self.figure(cell) or 0 for cell in averaging(row, true_labels))
-                for true_labels in (False, True)
-            )
+            given, true = (self._best_averaging(row, true_labels) for true_labels in (False, True))
             ours, closed = self.figure(Cell(row, OURS, SEEDS[0])), None
             if ours and true > given and not about.get("clean"):
                 shares.append(closed := min(1, (ours - given) / (true - given)))
@@ -176,6 +173,17 @@ class Scorecard:
     def tables(self) -> list[str]:
         made = self.headline, self.gap, self.detection, self.everyone, self.extra, self.ablation
         return [table() for table in made]
+
+    def _best_averaging(self, row: str, true_labels: bool) -> float:
+        """Count every measured form, so also those with one aid alone."""
+        plain = averaging(row, true_labels)[0]
+        method, *words = plain.contender.split()
+        return max(
+            self.figure(cell) or 0
+            for cell in self._cells
+            if (cell.row, cell.seed, cell.contender.split()[0]) == (plain.row, plain.seed, method)
+            and (TRUTH in cell.contender) == (TRUTH in words)
+        )
 
     def _plain_and_helped(self, row: str, contender: str) -> str:
         if not (entrant := entered(row, contender)):
