@@ -21,6 +21,8 @@ _MILD_SHARPENING = 0.5
 """For training on images, where the model starts weak and sharp targets make its errors last."""
 _ONE_VOTE = 0.05
 """Added to each class's share of the neighbours, so that they cannot rule a class out."""
+_AGREEMENT = (0.4, 0.6)
+"""Restraint grows from none to full between these shares of agreeing neighbours."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +88,7 @@ class Consensus:
         room = schedule.reverse(evidence.round, len(given), evidence.shape)
         room *= _lack_of_rare_classes(given)
         restraint = schedule.restraint(evidence.round, len(given), evidence.shape)
-        restraint *= _local_knowledge(given)
+        restraint *= _local_knowledge(given) * reliance(opinions.neighbours, given)
         weighing = Weighing(rate, room * self.reverse, restraint * self.restrains)
         targets = weighing.targets(inferred) / opinions.copies[:, None]
         if evidence.trusted is not None:
@@ -139,6 +141,16 @@ def evenness(sizes: Ints) -> float:
     """Give the entropy of the labels that occur, as a share of the most that it could be."""
     present = sizes[sizes > 0] / sizes.sum()
     return float(-present @ np.log(present) / np.log(max(len(present), 2)))
+
+
+def reliance(neighbours: Floats, given: Ints) -> float:
+    """Say, from 0 to 1, how far the belief can stand in for the labels in training.
+
+    Where few neighbours share a sample's label, the features may not tell the classes apart yet.
+    A model that was trained on its own belief would then keep its confusions.
+    """
+    agreement = neighbours[np.arange(len(given)), given].mean()
+    return float(np.interp(agreement, _AGREEMENT, (0, 1)))
 
 
 def _lack_of_rare_classes(given: Ints) -> float:

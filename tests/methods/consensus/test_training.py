@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fedlabelnoise import Batch, Evidence, LogitAdjusted, Verdict
 from fedlabelnoise.clients.losses import BatchLoss
-from fedlabelnoise.methods.consensus.denoiser import Consensus
+from fedlabelnoise.methods.consensus.denoiser import Consensus, reliance
 from fedlabelnoise.methods.consensus.schedule import Schedule
 from fedlabelnoise.methods.consensus.training import Inference, Weighing, two_terms
 from fedlabelnoise.methods.rivals.robust_losses import symmetric
@@ -41,6 +41,15 @@ def test_restraint_is_for_vectors_with_few_samples_an_input():
     assert [restraint(round, 100, (20,)) for round in (1, 2, 3, 30)] == [0, 0.35, 0.7, 0.7]
     assert restraint(30, 1_000, (20,)) == pytest.approx(0.07)
     assert restraint(30, 100, (1, 28, 28)) == 0
+
+
+@pytest.mark.parametrize(
+    ("agreeing", "expected"), [((0.1, 0.5), 0), ((0.3, 0.6), 0.25), ((0.5, 0.9), 1)]
+)
+def test_restraint_waits_for_neighbours_that_agree_with_the_labels(agreeing, expected):
+    first, second = agreeing
+    neighbours = np.array([[first, 1 - first], [1 - second, second]])
+    assert reliance(neighbours, np.array([0, 1])) == pytest.approx(expected)
 
 
 def test_on_images_the_reverse_term_fades_after_twelve_passes():
