@@ -79,7 +79,7 @@ def test_the_clinics_example_trains_and_its_model_loads_in_plain_pytorch(
     runpy.run_path(str(ROOT / "examples/three_clinics.py"))["main"](tmp_path / "clinics")
     keys = {"dataset": "files", "data_dir": "clinics/east", "weights_dir": folder, "rounds": 10}
     result = fedlabelnoise.run(**keys, engine="inline", out="first", progress=False)
-    assert result.summary["accuracy"] > 0.75
+    assert result.summary["accuracy"] > 0.78
     image = shutil.copy("clinics/south/test/0000.png", "image.png")
     staged = {"file": f"{folder}/resnet18.a1_in1k.safetensors"}
     monkeypatch.setattr(

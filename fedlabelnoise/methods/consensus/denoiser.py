@@ -23,6 +23,8 @@ _ONE_VOTE = 0.05
 """Added to each class's share of the neighbours, so that they cannot rule a class out."""
 _AGREEMENT = (0.4, 0.6)
 """Restraint grows from none to full between these shares of agreeing neighbours."""
+_SAMPLES = (200, 1_000)
+"""It also does so between these sizes of a client, whatever the neighbours say."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,10 +149,13 @@ def reliance(neighbours: Floats, given: Ints) -> float:
     """Say, from 0 to 1, how far the belief can stand in for the labels in training.
 
     Where few neighbours share a sample's label, the features may not tell the classes apart yet.
-    A model that was trained on its own belief would then keep its confusions.
+    A model that was trained on its own belief would then keep its confusions. A large client
+    is past that stage, as each of its passes has many steps.
     """
     agreement = neighbours[np.arange(len(given)), given].mean()
-    return float(np.interp(agreement, _AGREEMENT, (0, 1)))
+    by_agreement = np.interp(agreement, _AGREEMENT, (0, 1))
+    by_size = np.interp(len(given), _SAMPLES, (0, 1))
+    return float(max(by_agreement, by_size))
 
 
 def _lack_of_rare_classes(given: Ints) -> float:

@@ -52,6 +52,12 @@ def test_restraint_waits_for_neighbours_that_agree_with_the_labels(agreeing, exp
     assert reliance(neighbours, np.array([0, 1])) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("samples", "expected"), [(200, 0), (600, 0.5), (5_000, 1)])
+def test_a_large_client_does_not_wait_for_its_neighbours(samples, expected):
+    at_chance = np.full((samples, 10), 0.1)
+    assert reliance(at_chance, np.arange(samples) % 10) == pytest.approx(expected)
+
+
 def test_on_images_the_reverse_term_fades_after_twelve_passes():
     reverse = Schedule(rounds=30, passes_a_round=2, room=0.5).reverse
     assert [reverse(round, 100, (1, 8, 8)) for round in (1, 7, 13)] == [0.5, 0.5, 0.125]
