@@ -7,7 +7,6 @@ base:
   local-epochs: 3
   augment: none
   eval-every: 25
-  true-losses: true  # for Theorem 3
 grid:
   data:
     MNIST: {dataset: mnist, correction-round: 150, rounds: 300, batch-size: 50, lr: 0.01, momentum: 0, weight-decay: 0.001}

@@ -1,9 +1,11 @@
 """The fused trainer against torch: its gradients exactly, and its training up to rounding."""
 
+import math
 import os
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -38,26 +40,26 @@ def pairs(least, most):
 
 # With whole weights, and divisions by powers of two, float32 is exact. So even ties must agree.
 RATES = st.sampled_from([0.5, 0.75])
+CONVOLUTION = st.builds(
+    nn.LazyConv2d,
+    st.integers(1, 12),
+    pairs(1, 3),
+    stride=pairs(1, 2),
+    padding=pairs(0, 2),
+    dilation=pairs(1, 2),
+    bias=st.booleans(),
+)
+IN_PLACE = st.builds(nn.ReLU) | st.builds(nn.Dropout, RATES) | st.builds(nn.Dropout2d, RATES)
+POOL = nn.MaxPool2d, pairs(2, 3), st.none() | pairs(1, 3)
 ON_IMAGES = st.one_of(
-    st.builds(
-        nn.LazyConv2d,
-        st.integers(1, 12),
-        pairs(1, 3),
-        stride=pairs(1, 2),
-        padding=pairs(0, 2),
-        dilation=pairs(1, 2),
-        bias=st.booleans(),
-    ),
+    CONVOLUTION,
     st.builds(nn.LazyConv2d, st.integers(1, 3), st.just(3), padding=st.just("same")),
-    st.builds(
-        nn.MaxPool2d, pairs(2, 3), st.none() | pairs(1, 3), pairs(0, 1), ceil_mode=st.booleans()
-    ),
+    st.builds(*POOL, pairs(0, 1), ceil_mode=st.booleans()),
     st.builds(nn.AvgPool2d, st.just(2), st.none() | pairs(1, 3), pairs(0, 1)),
-    st.builds(nn.ReLU),
-    st.builds(nn.Dropout, RATES),
-    st.builds(nn.Dropout2d, RATES),
+    IN_PLACE,
 )
 LINEAR = st.builds(nn.LazyLinear, st.integers(1, 35), st.booleans())
+SIZES = st.lists(st.integers(1, 50), min_size=2, max_size=2)
 ON_ROWS = LINEAR | st.builds(nn.ReLU) | st.builds(nn.Dropout, RATES)
 
 
@@ -67,12 +69,32 @@ ON_ROWS = LINEAR | st.builds(nn.ReLU) | st.builds(nn.Dropout, RATES)
     st.lists(ON_IMAGES, max_size=4),
     st.lists(ON_ROWS, max_size=2),
     LINEAR,
-    st.lists(st.integers(1, 50), min_size=2, max_size=2),
+    SIZES,
 )
 def test_any_chain_has_the_logits_gradients_and_steps_of_torch(shape, body, head, last, sizes):
+    assert_as_torch(nn.Sequential(*body, nn.Flatten(), *head, last), shape, sizes)
+
+
+@settings(max_examples=80)
+@given(
+    st.tuples(st.integers(1, 3), st.integers(6, 12), st.integers(6, 12)),
+    st.lists(CONVOLUTION, min_size=1, max_size=2),
+    st.lists(IN_PLACE, max_size=2),
+    st.builds(*POOL, dilation=pairs(1, 2)),
+    LINEAR,
+    SIZES,
+)
+def test_any_chain_that_skips_zero_slopes_does_too(shape, convolutions, between, pool, last, sizes):
+    """On such small layers that would never pay, so here it costs nothing."""
+    module = nn.Sequential(*convolutions, *between, pool, nn.ReLU(), nn.Flatten(), last)
+    with patch("fedlabelnoise.models.fused.pooled._LISTING", -math.inf):
+        assert_as_torch(module, shape, sizes)
+
+
+def assert_as_torch(module, shape, sizes):
     from fedlabelnoise.models.fused.chain import Chain
 
-    module, rng = nn.Sequential(*body, nn.Flatten(), *head, last), np.random.default_rng(0)
+    rng, last = np.random.default_rng(0), module[-1]
 
     def whole(*shape):
         return torch.tensor(rng.choice([-1, 0, 0, 1], shape), dtype=torch.float32)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from fedlabelnoise.core.arrays import Floats, Weights
-from fedlabelnoise.models.fused import kernels, layers
+from fedlabelnoise.models.fused import kernels, layers, pooled
 from fedlabelnoise.models.fused.layers import Activation, Calls, Convolution, Layer
 from fedlabelnoise.models.fused.tracing import Link
 
@@ -87,12 +87,17 @@ class Chain:
             yield from layer.backward(samples)
 
     def _built(self, links: Sequence[Link], x: Activation) -> Iterator[Layer]:
-        for link in links:
+        waiting = _pools_first(links)
+        while waiting:
+            link = waiting.pop(0)
             if (padded := _padded(link)) != link.before:
                 yield (padding := layers.Padding(replace(link, after=padded), x))
                 link, x = replace(link, before=padded), padding.y
             if link.kind == "dropout":
                 yield layers.Dropout(link, x, self._dropout_factors)
+            elif link.kind == "convolution" and _is_pooled(link, waiting[0]):
+                yield (both := pooled.PooledConvolution(link, x, waiting.pop(0)))
+                x = both.pool.y
             else:
                 yield (layer := _LAYERS[link.kind](link, x))
                 x = layer.y
@@ -101,6 +106,27 @@ class Chain:
         """Draw the masks that torch would."""
         mask, kept = torch.empty(samples, link.draws, dtype=torch.float32), 1 - link.rate
         return mask.bernoulli_(kept, generator=self.generator).div_(kept).numpy()
+
+
+def _pools_first(links: Sequence[Link]) -> list[Link]:
+    """Move each max-pool before the ReLUs and dropouts of channels. The result is the same."""
+    moved: list[Link] = []
+    for link in links:
+        after: list[Link] = []
+        while link.kind == "max-pool" and moved and _keeps_winners(moved[-1], link):
+            after.insert(0, replace(moved.pop(), before=link.after, after=link.after))
+        moved += [link, *after]
+    return moved
+
+
+def _keeps_winners(link: Link, pooling: Link) -> bool:
+    is_by_channel = link.kind == "dropout" and link.draws == link.before[0]
+    return link.before == pooling.before and (link.kind == "relu" or is_by_channel)
+
+
+def _is_pooled(link: Link, following: Link) -> bool:
+    is_pool = following.kind == "max-pool" and link.after == following.before == _padded(following)
+    return is_pool and pooled.pays(link, following)
 
 
 def _padded(link: Link) -> tuple[int, ...]:

@@ -22,6 +22,8 @@ LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """The width of this CPU's registers. Any other would give the same result, more slowly."""
 _ROWS, _COLUMNS = 10 if LANES == 16 else 5, 2
 """A product is summed in tiles of so many vectors, which fit into the registers."""
+GROUP = 5
+"""So many of a window's vectors are summed at a time."""
 _TERMS = 64
 """So many vectors of each of a tile's rows fit into the first-level cache."""
 
@@ -30,6 +32,8 @@ Matrix = tuple[Floats, Ints, Ints]
 
 So the windows of a convolution form a matrix without being copied.
 """
+Sparse = tuple[Floats, Ints, Ints]
+"""Values, their places, and where in those two each row begins and the last one ends."""
 _MATRIX = "Tuple((f4[::1], i8[::1], i8[::1]))"
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -137,24 +141,43 @@ def _total(typing: Any, vector: Any) -> Any:
 
 
 @_operation
-def _flip(typing: Any, source: Any, start: Any, step: Any, result: Any, to: Any, apart: Any) -> Any:
-    """Transpose a square of vectors, which lie `step` apart in `source`, by interleaving them."""
+def _nonzero(typing: Any, vector: Any) -> Any:
+    """Give a number with a bit for each lane that is not zero."""
+
+    def emit(context: Any, build: Any, signature: Any, given: Any) -> Any:
+        lanes = build.fcmp_unordered("!=", given[0], _FLOATS(None))
+        return build.zext(build.bitcast(lanes, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(vector), emit
+
+
+@_operation
+def _places(typing: Any) -> Any:
+    """Give room for `GROUP` places, which LLVM holds in registers too."""
+
+    def emit(context: Any, build: Any, signature: Any, given: Any) -> Any:
+        room = cgutils.alloca_once(build, ir.ArrayType(ir.IntType(64), GROUP))
+        return build.bitcast(room, ir.IntType(64).as_pointer())
+
+    return types.CPointer(types.int64)(), emit
+
+
+@_operation
+def _flip(typing: Any, square: Any) -> Any:
+    """Transpose a tile's first `LANES` vectors, by interleaving them."""
 
     def emit(context: Any, build: Any, signature: Any, given: Any) -> None:
-        def rows(values: Any, first: Any, stride: Any) -> list[Any]:
-            places = (build.add(first, build.mul(stride, stride.type(i))) for i in range(LANES))
-            return [_address(build, values, place) for place in places]
-
-        half, vectors = LANES // 2, [build.load(row, align=4) for row in rows(*given[:3])]
+        rows = [build.gep(given[0], [ir.IntType(32)(row)]) for row in range(LANES)]
+        half, vectors = LANES // 2, [build.load(row) for row in rows]
         order = [lane + side for lane in range(LANES) for side in (0, LANES)]
         masks = _LANE_NUMBERS(order[:LANES]), _LANE_NUMBERS(order[LANES:])
         for _ in range(int(math.log2(LANES))):
             pairs = zip(vectors[:half], vectors[half:], strict=True)
             vectors = [build.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
-        for vector, row in zip(vectors, rows(*given[3:]), strict=True):
-            build.store(vector, row, align=4)
+        for vector, row in zip(vectors, rows, strict=True):
+            build.store(vector, row)
 
-    return types.none(source, types.intp, types.intp, result, types.intp, types.intp), emit
+    return types.none(square), emit
 
 
 @_operation
@@ -224,24 +247,35 @@ def add_product_over_lanes(left: Matrix, right: Matrix, result: Matrix) -> None:
                             c[place] += _total(sums[i * _COLUMNS + j])
 
 
-@_compiled("void(f4[:, ::1], f4[::1], i8, boolean)")
-def transpose(table: Floats, blocks: Floats, cells: int, to_blocks: bool) -> None:
-    """Copy between (blocks, cells, LANES) and the first columns of a table with a row a sample."""
-    rows, lanes = _pointers((table, blocks))
-    samples, width = table.shape
+@_compiled("void(f4[:, ::1], f4[::1], i8[::1], boolean)")
+def transpose(table: Floats, blocks: Floats, order: Ints, to_blocks: bool) -> None:
+    """Copy between (blocks, cells, LANES) and the first columns of a table with a row a sample.
+
+    `order` says where in a block each column's vector begins.
+    """
+    rows, lanes, places = _pointers((table, blocks, order))
+    (samples, width), cells = table.shape, len(order)
     for first in range(0, samples, LANES):
         in_squares = cells // LANES * LANES if first + LANES <= samples else 0
         for cell in range(0, in_squares, LANES):
-            here, there = first * width + cell, first * cells + cell * LANES
+            square, here, block = _tile(), first * width + cell, first * cells
             if to_blocks:
-                _flip(rows, here, width, lanes, there, LANES)
+                for i in range(LANES):
+                    square[i] = _load(rows, here + i * width)
+                _flip(square)
+                for i in range(LANES):
+                    _store(lanes, block + places[cell + i], square[i])
             else:
-                _flip(lanes, there, LANES, rows, here, width)
+                for i in range(LANES):
+                    square[i] = _load(lanes, block + places[cell + i])
+                _flip(square)
+                for i in range(LANES):
+                    _store(rows, here + i * width, square[i])
         for cell in range(in_squares, cells):
             if to_blocks:  # for the lanes that have no sample
-                _store(lanes, first * cells + cell * LANES, _all(0))
+                _store(lanes, first * cells + places[cell], _all(0))
             for lane in range(min(LANES, samples - first)):
-                here, there = (first + lane) * width + cell, first * cells + cell * LANES + lane
+                here, there = (first + lane) * width + cell, first * cells + places[cell] + lane
                 if to_blocks:
                     lanes[there] = rows[here]
                 else:
@@ -274,6 +308,76 @@ def unpool(windows: Matrix, slopes: Floats, winners: Floats, add: bool) -> None:
             share = _if_above(winner, _all(j), _all(0), _if_above(_all(j), winner, _all(0), slope))
             place = rows[i] + columns[j]
             _store(x, place, _plus(_load(x, place), share) if add else share)
+
+
+@_compiled(f"void({_MATRIX}, f4[::1], f4[::1], i8, {_MATRIX})")
+def list_slopes(
+    windows: Matrix, slopes: Floats, winners: Floats, apart: int, found: Sparse
+) -> None:
+    """List those of a pool's slopes that are not zero, in a row for each block and channel.
+
+    Each gets its winner's place in a block of a table, whose rows lie `apart`. `windows` are the
+    pool's, in the first of those rows.
+    """
+    _, corners, offsets = _pointers(windows)
+    y, chosen = _pointers((slopes, winners))
+    values, places, ends = _pointers(found)
+    cells, count = len(windows[1]), 0
+    for row in range(len(found[2]) - 1):
+        for cell in range(cells):
+            at, corner = (row * cells + cell) * LANES, corners[cell]
+            is_listed = _nonzero(_load(y, at))
+            for lane in range(LANES):  # a branch would be mispredicted half of the time
+                values[count] = y[at + lane]
+                places[count] = lane * apart + corner + offsets[int(chosen[at + lane])]
+                count += is_listed >> lane & 1
+        ends[row + 1] = count
+
+
+@_compiled(f"void({_MATRIX}, {_MATRIX}, {_MATRIX}, i8)")
+def add_windows(slopes: Sparse, windows: Matrix, result: Matrix, bias: int) -> None:
+    """Add to each row of `result` its slopes times their windows, and at `bias` their sum."""
+    values, places, ends = _pointers(slopes)
+    x, starts, offsets = _pointers(windows)
+    c, c_rows, c_columns = _pointers(result)
+    vectors = len(windows[2])
+    for row in range(len(slopes[2]) - 1):
+        for first in range(0, vectors, GROUP):
+            sums, total = _tile(), numba.float32(0)
+            for k in range(ends[row], ends[row + 1]):
+                total += values[k]
+                for i in range(GROUP):
+                    vector = _load(
+                        x, starts[row] + places[k] + offsets[min(first + i, vectors - 1)]
+                    )
+                    sums[i] = _multiply_add(_all(values[k]), vector, sums[i])
+            for i in range(GROUP):
+                if first + i < vectors:
+                    place = c_rows[row] + c_columns[first + i]
+                    _store(c, place, _plus(_load(c, place), sums[i]))
+            if first == 0:
+                c[c_rows[row] + bias] += total
+
+
+@_compiled(f"void({_MATRIX}, {_MATRIX}, {_MATRIX})")
+def add_to_windows(slopes: Sparse, weights: Matrix, windows: Matrix) -> None:
+    """Add to each slope's window that slope times its row of `weights`."""
+    values, places, ends = _pointers(slopes)
+    w, w_rows, w_columns = _pointers(weights)
+    x, starts, offsets = _pointers(windows)
+    vectors = len(windows[2])
+    for row in range(len(slopes[2]) - 1):
+        for first in range(0, vectors, GROUP):
+            factors, within = _tile(), _places()
+            for i in range(GROUP):
+                within[i] = starts[row] + offsets[min(first + i, vectors - 1)]
+                if first + i < vectors:
+                    factors[i] = _load(w, w_rows[row] + w_columns[first + i])
+            for k in range(ends[row], ends[row + 1]):
+                slope, corner = _all(values[k]), places[k]
+                for i in range(GROUP):
+                    place = corner + within[i]
+                    _store(x, place, _multiply_add(slope, factors[i], _load(x, place)))
 
 
 @_compiled("void(f4[::1], f4[::1])")

@@ -27,7 +27,7 @@ def zeros(size: int) -> Floats:
     return room[start : start + size]
 
 
-def _blocks(samples: int) -> int:
+def blocks_of(samples: int) -> int:
     return math.ceil(samples / LANES)
 
 
@@ -36,29 +36,30 @@ class Activation:
 
     def __init__(self, shape: Shape, capacity: int) -> None:
         self.capacity, self.cells = capacity, math.prod(shape)
-        self.size = _blocks(capacity) * self.cells * LANES
+        self.size = blocks_of(capacity) * self.cells * LANES
         self.values, self.slopes = zeros(2 * self.size), zeros(self.size)
         self.values[self.size :] = 1  # a bias is then a weight whose input lies `size` further on
+        self.order = self.places((-1,))[0]
 
     def places(self, shape: Shape) -> Ints:
         """Give (blocks, *shape): where each vector begins."""
-        return np.arange(0, self.size, LANES).reshape(_blocks(self.capacity), *shape)
+        return np.arange(0, self.size, LANES).reshape(blocks_of(self.capacity), *shape)
 
     def used(self, array: Floats, samples: int) -> Floats:
         """Give the part of the values or slopes that so many samples fill."""
-        return array[: _blocks(samples) * self.cells * LANES]
+        return array[: blocks_of(samples) * self.cells * LANES]
 
     def put(self, table: Floats, array: Floats) -> None:
         """Write (N, ...) into the values or slopes."""
         if len(table) > self.capacity or table.size != len(table) * self.cells:
             raise ValueError(f"an array of shape {table.shape} does not fit this chain")
         rows = np.ascontiguousarray(table, np.float32).reshape(-1, self.cells)
-        kernels.transpose(rows, array, self.cells, True)
+        kernels.transpose(rows, array, self.order, True)
 
     def table(self, samples: int) -> Floats:
         """Copy the values out, as (N, cells)."""
         rows = np.empty((samples, self.cells), np.float32)
-        kernels.transpose(rows, self.values, self.cells, False)
+        kernels.transpose(rows, self.values, self.order, False)
         return rows
 
 
@@ -134,20 +135,20 @@ class Padding(Layer):
 class MaxPool(Layer):
     def __init__(self, link: Link, x: Activation) -> None:
         super().__init__(link, x)
-        self._corners, offsets = _windows(link, x)
-        self._offsets, self._winners = offsets[0].flatten(), zeros(self.y.size)
+        self._corners, offsets = windows_of(link, x)
+        self._offsets, self.winners = offsets[0].flatten(), zeros(self.y.size)
 
     def forward(self, samples: int) -> Calls:
         windows = self.x.values, _first(self._corners, samples), self._offsets
-        yield partial(kernels.pool, windows, self.y.values, self._winners)
+        yield partial(kernels.pool, windows, self.y.values, self.winners)
 
     def backward(self, samples: int) -> Calls:
         covered = np.sort(np.add.outer(self._corners[0], self._offsets), axis=None)
-        add = not np.array_equal(covered, self.x.places((-1,))[0])  # they overlap, or leave gaps
+        add = not np.array_equal(covered, self.x.order)  # they overlap, or leave gaps
         if add:
             yield partial(self.x.used(self.x.slopes, samples).fill, 0)
         windows = self.x.slopes, _first(self._corners, samples), self._offsets
-        yield partial(kernels.unpool, windows, self.y.slopes, self._winners, add)
+        yield partial(kernels.unpool, windows, self.y.slopes, self.winners, add)
 
 
 class Product(Layer):
@@ -185,7 +186,7 @@ class MeanPool(Product):
 
     def __init__(self, link: Link, x: Activation) -> None:
         super().__init__(link, x)
-        self._corners, offsets = _windows(link, x)
+        self._corners, offsets = windows_of(link, x)
         self._terms, self._results = offsets[0].flatten(), self.y.places((1, -1))
         equal = np.array([1 / len(self._terms)], np.float32)
         self.weights = equal, np.zeros(1, np.int64), np.zeros_like(self._terms)
@@ -194,10 +195,10 @@ class MeanPool(Product):
 class Convolution(Product):
     def __init__(self, link: Link, x: Activation) -> None:
         super().__init__(link, x)
-        corners, offsets = _windows(link, x)
+        corners, offsets = windows_of(link, x)
         self._terms = np.append(offsets, x.size) if link.parameters[1:] else offsets.flatten()
         self._corners, self._results = corners[:, 0], self.y.places((link.after[0], -1))
-        self._width = _blocks(len(self._terms)) * LANES
+        self._width = blocks_of(len(self._terms)) * LANES
         layout = np.arange(link.after[0]) * self._width, np.arange(len(self._terms))
         self.weights = zeros(link.after[0] * self._width), *layout
         self.velocity = zeros(link.after[0] * self._width), *layout
@@ -228,7 +229,7 @@ class Linear(Convolution):
         self._table[:, x.cells : len(self._terms)] = 1
 
     def gradient(self, samples: int) -> Calls:
-        yield partial(kernels.transpose, self._table[:samples], self.x.values, self.x.cells, False)
+        yield partial(kernels.transpose, self._table[:samples], self.x.values, self.x.order, False)
         array, channels, blocks = self._of_y(self.y.slopes, samples)
         slopes = array, channels, np.add.outer(blocks, np.arange(LANES)).ravel()
         vectors = np.arange(0, self._width, LANES)
@@ -238,10 +239,10 @@ class Linear(Convolution):
 
 def _first(places: Ints, samples: int) -> Ints:
     """List the places in the blocks that so many samples fill."""
-    return places[: _blocks(samples)].flatten()
+    return places[: blocks_of(samples)].flatten()
 
 
-def _windows(link: Link, x: Activation) -> tuple[Ints, Ints]:
+def windows_of(link: Link, x: Activation) -> tuple[Ints, Ints]:
     """Give the places of all corners, (blocks, C, H, W), and of the first window, (C, h, w)."""
     places, counts = x.places((*link.before, 1, 1)[:3]), (*link.after, 1, 1)[1:3]
     down, across = (slice(0, n * step, step) for n, step in zip(counts, link.stride, strict=True))
