@@ -24,6 +24,7 @@ PENALTIES = np.logspace(-2, 3, 11)
 VARIANCE_FLOOR = 0.1
 """The share of the mean variance that is added to each input's before it is scaled. Otherwise a
 rare category, or a pixel that is nearly always dark, would outweigh all the others."""
+_MANY_FEATURES = 1_024
 _TINY = 1e-12
 _REST = 1e-4
 """Keeps I - H invertible where a group holds all that is known of some direction."""
@@ -106,7 +107,7 @@ class Spectrum:
     def rotated(self, cross: Floats) -> Floats:
         """Turn the sum of z t' into that of the coordinates times t'."""
         centred = cross[: len(self.centre)] - np.outer(self.centre, cross[-1])
-        return self.axes.T @ centred
+        return np.asarray(self.axes.T @ centred.astype(np.float32), float)
 
     def solution(self, cross: Floats, penalty: float) -> Floats:
         """(D, K): ridge's weights of the coordinates."""
@@ -185,12 +186,18 @@ class Ridge:
 def _principal_axes(scatter: Floats) -> tuple[Floats, Floats]:
     """Do as `eigh`, but leave out the features that never vary, such as words that no text has.
 
-    They cost cubic time, and much more where their zeros decay into subnormal numbers.
+    They cost cubic time, and much more where their zeros decay into subnormal numbers. Many
+    features are taken in single precision, as `add_up` took their products, in half the time.
     """
+    from scipy.linalg import eigh
+
     varies = np.diag(scatter) != 0
     constant = len(scatter) - int(varies.sum())
     energies, vectors = np.zeros(len(scatter)), np.zeros_like(scatter)
     vectors[~varies, np.arange(constant)] = 1
     varying = scatter[np.ix_(varies, varies)]
-    energies[constant:], vectors[varies, constant:] = np.linalg.eigh(varying)
+    precision = np.float32 if len(varying) > _MANY_FEATURES else np.float64
+    energies[constant:], vectors[varies, constant:] = eigh(
+        varying.T.astype(precision), driver="evd"
+    )
     return energies, vectors

@@ -14,7 +14,7 @@ from fedlabelnoise.core.protocol import ArraySpec
 from fedlabelnoise.core.samples import Task
 from fedlabelnoise.core.state import as_arrays, from_arrays, record
 from fedlabelnoise.models import panel as model
-from fedlabelnoise.models.random_features import WAVES, features, linear_width
+from fedlabelnoise.models.random_features import WAVES, WIDEST, features, linear_width
 
 FIRST_PENALTY = 1.0
 """It serves a run that ends before a penalty is chosen."""
@@ -286,8 +286,9 @@ class InputsJudge(RidgeJudge):
     name = "inputs"
 
     def start(self, task: Task, tries_waves: bool) -> RidgeFit:
+        """Beside the widest inputs, so few waves add nothing and would treble the time."""
         linear = linear_width(task.width)
-        return RidgeFit((linear, linear + WAVES) if tries_waves else (linear,))
+        return RidgeFit((linear, linear + WAVES) if tries_waves and linear < WIDEST else (linear,))
 
     def features(self, holdings: Holdings, rows: Ints, width: int) -> Floats:
         has_waves = width > linear_width(holdings.task.width)

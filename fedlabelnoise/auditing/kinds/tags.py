@@ -1,9 +1,11 @@
 """Which tags are missing, and which should not be there.
 
-Each tag has two logistic regressions. One reads the panel's opinions alone, and is the model. The
-other judges: it also reads the sample's other tags, so that tags that go together inform each
-other. A tag may only speak for another. If it could speak against one, a tag that was given in
-place of another would excuse that one's absence. With p what the second regression believes,
+Each tag has three logistic regressions. The first reads the panel's opinions alone, and is the
+model. The second judges: it also reads the sample's other tags, so that tags that go together
+inform each other. There a tag may only speak for another. If it could speak against one, a tag
+that was given in place of another would excuse that one's absence. The third also reads how many
+other tags there are, and counts only where it speaks against a tag that was given. With p what
+is then believed,
 
     odds(the tag belongs)  =  odds(p)  product over its answers of  T[yes, answer] / T[no, answer]
 
@@ -31,15 +33,17 @@ from fedlabelnoise.models.other_labels import log_odds, logistic
 
 PARTNERS = 12
 """A tag reads so many others: those whose surprises go most with its own."""
-FIRST_MISSING = 0.06
-"""The share of tags that is first supposed to be missed. Half as many are supposed to be added."""
+FIRST_MISSING, FIRST_ADDED = 0.05, 0.02
+"""The shares of all tags that are first supposed to be missed, and to be added."""
 STEPS = 5
 _FITTED_ROWS = 10_000
 """Of one client, so many are enough for the regressions."""
-_OWN, _TERMS = 3, 3 + 2 * PARTNERS
-_PLAIN = np.arange(_TERMS) < _OWN + PARTNERS
-"""A tag's terms: 1, its opinion as log-odds and as it is, and its partners' opinions. After those
-plain ones come its partners' labels."""
+_OWN, _TERMS = 3, 3 + 2 * PARTNERS + 1
+"""A tag's terms: 1, its opinion as log-odds and as it is, its partners' opinions, its partners'
+labels, and the number of other tags."""
+_LABELS = slice(_OWN + PARTNERS, -1)
+_IS_READ = np.arange(_TERMS) < np.array([_OWN + PARTNERS, _TERMS - 1, _TERMS])[:, None, None]
+"""(3, 1, terms), by each regression."""
 _START = np.eye(_TERMS)[1]
 _PENALTIES = np.where(np.arange(_TERMS) < _OWN, 0.1, 2)
 
@@ -51,7 +55,7 @@ class TagReading:
     partners: Ints
     """(K, `PARTNERS`). K stands for none."""
     weights: Floats
-    """(2, K, terms): without the other tags, and with them."""
+    """(3, K, terms)"""
     rates: Floats
     """(2, K): everyone's, of missing and of adding."""
     turns: Floats
@@ -61,14 +65,14 @@ class TagReading:
     arrays: ClassVar[tuple[ArraySpec, ...]] = (
         ArraySpec("mean", ("classes",)),
         ArraySpec("partners", ("classes", PARTNERS), "int32"),
-        ArraySpec("weights", (2, "classes", _TERMS)),
+        ArraySpec("weights", (3, "classes", _TERMS)),
         ArraySpec("rates", (2, "classes")),
         ArraySpec("turns", ()),
     )
     sums: ClassVar[tuple[ArraySpec, ...]] = (
         ArraySpec("surprises", ("classes", "classes")),
-        ArraySpec("gradients", (2, "classes", _TERMS)),
-        ArraySpec("curvatures", (2, "classes", _TERMS, _TERMS)),
+        ArraySpec("gradients", (3, "classes", _TERMS)),
+        ArraySpec("curvatures", (3, "classes", _TERMS, _TERMS)),
         ArraySpec("errors", (2, "classes")),
         ArraySpec("chances", (2, "classes")),
     )
@@ -77,12 +81,13 @@ class TagReading:
     def first(cls, mean: Floats, spread: float) -> "TagReading":
         tags, mean = len(mean), mean.clip(1e-4, 1 - 1e-4)
         partners = np.full((tags, PARTNERS), tags, np.int32)
-        return cls(mean, partners, np.tile(_START, (2, tags, 1)), _first_rates(mean), np.zeros(()))
+        return cls(mean, partners, np.tile(_START, (3, tags, 1)), _first_rates(mean), np.zeros(()))
 
     def measure(self, labelled: Labelled, opinions: Floats) -> dict[str, Array]:
         marks = _mean_marks(labelled)
         logits = self._logits(opinions, marks)
-        noise = _Noise(labelled, logits[1], self.rates, 1 if self.turns < WARM_UP else STEPS)
+        steps = 1 if self.turns < WARM_UP else STEPS
+        noise = _Noise(labelled, _judging(logits, marks), self.rates, steps)
         rows = np.arange(0, len(marks), 1 + len(marks) // _FITTED_ROWS)
         beliefs, surprises = logistic(logits[:, rows]), (marks - self.mean - opinions)[rows]
         gradients, curvatures = (
@@ -99,12 +104,13 @@ class TagReading:
 
     def improved(self, sums: Mapping[str, Array]) -> "TagReading":
         """A partner's label stays out of a step that would make its weight negative."""
-        used = _PLAIN | (self.weights > 0) | (sums["gradients"] > 0)
-        used[0] = _PLAIN
+        used = np.broadcast_to(_IS_READ, self.weights.shape).copy()
+        used[..., _LABELS] &= ((self.weights > 0) | (sums["gradients"] > 0))[..., _LABELS]
         gradients = used * sums["gradients"] - _PENALTIES * (self.weights - _START)
         curvatures = used[..., None] * used[..., None, :] * sums["curvatures"]
         step = newton_step(gradients, curvatures + np.diag(_PENALTIES), most=3)
-        weights = np.where(_PLAIN, self.weights + step, (self.weights + step).clip(0))
+        weights = self.weights + step
+        weights[..., _LABELS] = weights[..., _LABELS].clip(0)
         errors, chances, first = sums["errors"], sums["chances"], _first_rates(self.mean)
         usual = first * carelessness(errors.sum(axis=1), (first * chances).sum(axis=1))[:, None]
         found = (usual * carelessness(errors, usual * chances)).clip(1e-5, 0.45)
@@ -139,7 +145,7 @@ class TagReading:
         return _Noise(labelled, log_odds(outputs, 1e-6), rates).verdict()
 
     def _noise(self, labelled: Labelled, opinions: Floats, marks: Floats) -> "_Noise":
-        return _Noise(labelled, self._logits(opinions, marks)[1], self.rates)
+        return _Noise(labelled, _judging(self._logits(opinions, marks), marks), self.rates)
 
     def _terms(self, tag: int, opinions: Floats, marks: Floats) -> Floats:
         """(n, terms)"""
@@ -149,19 +155,25 @@ class TagReading:
         terms[:, 1] = log_odds(self.mean[tag] + opinions[:, tag])
         terms[:, _OWN + np.arange(len(partners))] = opinions[:, partners]
         terms[:, _OWN + PARTNERS + np.arange(len(partners))] = (marks - self.mean)[:, partners]
+        terms[:, -1] = self._others(marks)[:, tag]
         return terms
 
     def _logits(self, opinions: Floats, marks: Floats) -> Floats:
-        """(2, N, K): the `_terms` times the weights, for all tags at once."""
+        """(3, N, K): the `_terms` times the weights, for all tags at once."""
         bent = log_odds(self.mean + opinions)
-        logits = np.empty((2, *marks.shape), np.float32)
+        surplus, others = marks - self.mean, self._others(marks)
+        logits = np.empty((len(self.weights), *marks.shape), np.float32)
         for own, weights in zip(logits, self.weights, strict=True):
-            on_opinions, on_labels = np.split(weights[:, _OWN:], 2, axis=1)
+            on_opinions, on_labels = np.split(weights[:, _OWN:-1], 2, axis=1)
             own[:] = weights[:, 0] + weights[:, 1] * bent + weights[:, 2] * opinions
-            own += opinions @ self._dense(on_opinions) + (marks - self.mean) @ self._dense(
-                on_labels
-            )
+            own += opinions @ self._dense(on_opinions) + surplus @ self._dense(on_labels)
+            own += weights[:, -1] * others
         return logits
+
+    def _others(self, marks: Floats) -> Floats:
+        """(N, K): how many more other tags a sample has than is usual."""
+        surplus = marks - self.mean
+        return np.asarray(surplus.sum(axis=1, keepdims=True) - surplus)
 
     def _dense(self, weights: Floats) -> Floats:
         """Turn (K, `PARTNERS`) weights into (K, K), from partner to tag."""
@@ -201,6 +213,11 @@ class _Noise:
         return replace(verdict, wrong_answers=1 - right)
 
 
+def _judging(logits: Floats, marks: Floats) -> Floats:
+    """Give the second regression's logits, or the third's where it doubts a given tag more."""
+    return np.asarray(logits[1] + marks * (logits[2] - logits[1]).clip(max=0))
+
+
 def _mean_marks(labelled: Labelled) -> Floats:
     """(N, K): the share of a sample's answers that have each tag, or its reviewed tags."""
     target, answers = labelled.target, labelled.answers
@@ -211,7 +228,7 @@ def _mean_marks(labelled: Labelled) -> Floats:
 
 def _first_rates(mean: Floats) -> Floats:
     """A common tag is added more often than a rare one, but not in proportion."""
-    added = FIRST_MISSING / 2 * mean.sum() * np.sqrt(mean) / (np.sqrt(mean) @ (1 - mean))
+    added = FIRST_ADDED * mean.sum() * np.sqrt(mean) / (np.sqrt(mean) @ (1 - mean))
     return np.stack([np.full(len(mean), FIRST_MISSING), added.clip(max=mean / 2).clip(max=0.2)])
 
 

@@ -6,7 +6,8 @@ Saved models rely on every detail here: a change needs a new name for the encode
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from functools import cache
+from itertools import chain, groupby
 from math import log
 
 import numpy as np
@@ -24,33 +25,37 @@ def hashed(texts: Sequence[str]) -> Floats:
     from sklearn.feature_extraction import FeatureHasher
     from sklearn.preprocessing import normalize
 
-    counts = (Counter(terms(text)) for text in texts)
-    weights = ({term: 1 + log(count) for term, count in each.items()} for each in counts)
-    rows: Floats = normalize(FeatureHasher(WIDTH, dtype=np.float32).transform(weights)).toarray()
+    terms_of = cache(lambda token: tuple(terms(token)))  # most tokens recur
+    weight_of = cache(lambda count: 1 + log(count))
+    counts = (Counter(chain.from_iterable(map(terms_of, tokens(text)))) for text in texts)
+    weights = (zip(each, map(weight_of, each.values()), strict=True) for each in counts)
+    hasher = FeatureHasher(WIDTH, input_type="pair", dtype=np.float32)
+    rows: Floats = normalize(hasher.transform(weights)).toarray()
     return rows
 
 
-def terms(text: str) -> Iterator[str]:
-    """List the words, their runs of characters, and the signs between them.
+def tokens(text: str) -> list[str]:
+    return unicodedata.normalize("NFKC", text).casefold().split()
+
+
+def terms(token: str) -> Iterator[str]:
+    """List the words in a token, their runs of characters, and its signs.
 
     Runs of characters serve scripts without spaces, such as Thai, where a "word" is a phrase.
     A Chinese, Japanese or Korean character says as much as several letters, so its runs are short.
     """
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    for kind, characters in groupby(folded, _kind):
+    for kind, characters in groupby(token, _kind):
         word = "".join(characters)
         if kind == "wide":
             yield from _runs(word, _WIDE_GRAMS)
         elif kind == "letter":
             yield f"[{word}]"
             yield from _runs(f" {word} ", _OTHER_GRAMS)
-        elif kind == "sign":
+        else:
             yield from word
 
 
 def _kind(character: str) -> str:
-    if character.isspace():
-        return "space"
     if unicodedata.category(character)[0] not in "LMN":  # marks are the vowels of many scripts
         return "sign"
     return "wide" if unicodedata.east_asian_width(character) == "W" else "letter"

@@ -12,7 +12,7 @@ from fedlabelnoise import InputError
 from fedlabelnoise.config.parsing import parse
 from fedlabelnoise.data.encoders.choice import ENGLISH_MODEL, text_prefix
 from fedlabelnoise.data.encoders.encoding import files_for_staging
-from fedlabelnoise.data.encoders.hashing import hashed, terms
+from fedlabelnoise.data.encoders.hashing import hashed, terms, tokens
 from fedlabelnoise.data.encoders.text import Joined, TextFeatures
 from fedlabelnoise.running.preparing import prepare
 from tests.data.encoders.samples import news, news_folder, stage_sentence_model
@@ -31,7 +31,8 @@ def prepared(tmp_path, **keys):
 
 
 def test_a_text_becomes_its_words_their_parts_and_its_signs():
-    assert list(terms("Hi, 東京!")) == ["[hi]", " hi", "hi ", " hi ", ",", "東", "京", "東京", "!"]
+    found = [term for token in tokens("Hi, 東京!") for term in terms(token)]
+    assert found == ["[hi]", " hi", "hi ", " hi ", ",", "東", "京", "東京", "!"]
 
 
 @pytest.mark.parametrize(
