@@ -12,6 +12,7 @@ from sklearn.metrics import f1_score, mean_absolute_error
 
 import fedlabelnoise
 from fedlabelnoise import InputError
+from fedlabelnoise.core.numbers import Numbers, Scale
 from fedlabelnoise.data.schema_file import as_yaml
 from fedlabelnoise.results.review.session import Choice, Choices
 from tests.deployment.conftest import stage as stage
@@ -147,10 +148,61 @@ def test_scores_follow_reviews_to_errors_that_the_audit_cannot_see(tmp_path):
     session.decide(Choices(choices=choices))
     session.settled()
 
-    scores = np.array([each["score"] for each in session.samples(range(60, 240))["samples"]])
-    assert np.mean((scores > 0.5) == is_sweet[60:]) > 0.9
+    later = pd.DataFrame(session.samples(range(60, 240))["samples"])
+    assert np.mean((later["score"] > 0.5) == is_sweet[60:]) > 0.9
+    suggested = Numbers(Scale()).values(later["suggested"].to_numpy())
+    changes = suggested - [float(row["label"]) for row in rows[60:]]
+    assert changes[later["score"] > 0.5] == pytest.approx(-6, abs=0.5)
     with pytest.raises(InputError, match="no such label"):
         session.decide(Choices(choices=[Choice(row=70, state=2**52 - 1, seen=-1)]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mended"),
+    [
+        ("number", lambda label: f"{float(label) - 6:g}"),
+        ("tags", lambda label: "|".join(t for t in TAGS if t in label and t != "sweet") or "none"),
+        ("grade", lambda label: GRADES[max(GRADES.index(label) - 1, 0)]),
+    ],
+)
+def test_the_next_run_and_its_model_learn_an_error_that_follows_a_rule(tmp_path, kind, mended):
+    rows, _ = labelled(kind, wrong=0)
+    true = np.array([mended(row["label"]) if row["sugar"] > 0 else row["label"] for row in rows])
+    data = write_csv(tmp_path / "rows.csv", rows)
+    first = audit(data, tmp_path / "first")
+    type_into(first / "queue.csv", {f"0-{row}": true[row] for row in range(80)})
+
+    second = audit(data, tmp_path / "second", reviewed_labels=first)
+
+    def errors(labels):
+        if kind == "number":
+            return np.abs(np.array(labels, float) - true.astype(float))[80:].mean()
+        return np.mean((np.array(labels) != true)[80:])
+
+    def suggestions(folder):
+        queue = fedlabelnoise.RunResult.read(folder).queue.set_index("id")
+        return queue["suggested"][[row["id"] for row in rows]]
+
+    models = [errors(fedlabelnoise.predict(folder, data).labels) for folder in (first, second)]
+    assert errors(suggestions(second)) < errors(suggestions(first)) / 3
+    assert models[1] < models[0] * 0.7
+
+
+@pytest.mark.parametrize("mixed_up", [0, 8])
+def test_a_unit_is_named_only_if_it_recurs(tmp_path, mixed_up):
+    """The first three weights are off by factors that some unit would explain."""
+    rng = np.random.default_rng(0)
+    size = rng.uniform(50, 90, 300)
+    factors = np.ones(300)
+    factors[: 3 + mixed_up] = 1.609, 3.281, 1 / 2.54, *[2.2046] * mixed_up
+    weights = (size + rng.normal(size=300)) * factors
+
+    folder = audit(pd.DataFrame({"size": size, "label": weights.round(1)}), tmp_path / "run")
+
+    flagged = fedlabelnoise.RunResult.read(folder).queue.query("flagged")
+    assert len(flagged) == 3 + mixed_up
+    units = [reason for reason in flagged.get("reason", []) if "unit" in str(reason)]
+    assert units == ["another unit, such as pounds for kilograms"] * mixed_up
 
 
 @pytest.mark.parametrize("form", ["jsonl", "parquet", "columns"])

@@ -78,16 +78,9 @@ class Lesson:
 
     @classmethod
     def of(cls, gram: Floats, cross: Floats, squares: Floats, reach: Floats) -> "Lesson":
-        """The penalty is the one under which the reviews are likeliest, as in Bayesian ridge."""
-        count, (energies, axes) = reach[-1], np.linalg.eigh(gram)
-        energies, rotated = energies.clip(0), axes.T @ cross
-        explained = (np.square(rotated).sum(axis=1) / (energies + _PENALTIES[:, None])).sum(axis=1)
-        complexity = np.log1p(energies / _PENALTIES[:, None]).sum(axis=1)
-        surprise = count * np.log((squares - explained).clip(1e-9)) + complexity
-        shrink = 1 / (energies + _PENALTIES[surprise.argmin()])
-        coefficients, whitening = axes @ (shrink[:, None] * rotated), axes * np.sqrt(shrink)
+        coefficients, whitening = bayesian_ridge(gram, cross, squares, reach[-1])
         trust = reach.clip(0) / (reach.clip(0) + 2)
-        return cls(coefficients.astype(np.float32), whitening.astype(np.float32), _UNTAUGHT, trust)
+        return cls(coefficients, whitening, _UNTAUGHT, trust)
 
     def hints(self, cases: Cases) -> Floats:
         return cases.inputs @ self.coefficients
@@ -130,6 +123,20 @@ def learn(reviewed: Cases, true: Floats) -> tuple[Lesson, Floats]:
     for _ in range(STEPS):
         lesson = lesson.stepped(lesson.slopes(reviewed, hints, true))
     return lesson, hints
+
+
+def bayesian_ridge(
+    gram: Floats, cross: Floats, squares: Floats, count: float
+) -> tuple[Floats, Floats]:
+    """Give coefficients and whitening, at the penalty under which the targets are likeliest."""
+    energies, axes = np.linalg.eigh(gram)
+    energies, rotated = energies.clip(0), axes.T @ cross
+    explained = (np.square(rotated).sum(axis=1) / (energies + _PENALTIES[:, None])).sum(axis=1)
+    complexity = np.log1p(energies / _PENALTIES[:, None]).sum(axis=1)
+    surprise = count * np.log((squares - explained).clip(1e-9)) + complexity
+    shrink = 1 / (energies + _PENALTIES[surprise.argmin()])
+    coefficients, whitening = axes @ (shrink[:, None] * rotated), axes * np.sqrt(shrink)
+    return coefficients.astype(np.float32), whitening.astype(np.float32)
 
 
 def _terms(cases: Cases, hints: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fedlabelnoise.auditing import forest
 from fedlabelnoise.auditing.kinds.choice import READINGS
-from fedlabelnoise.auditing.kinds.scorer import ReadingScorer
+from fedlabelnoise.auditing.kinds.teaching import TaughtReadingScorer
 from fedlabelnoise.auditing.panel import Panel
 from fedlabelnoise.auditing.planner import JackknifePlanner, Scorer
 from fedlabelnoise.auditing.private import PrivateJudge, PrivatePanel, PrivateScorer
@@ -19,8 +19,8 @@ from fedlabelnoise.strategies.recipe import Recipe
 from fedlabelnoise.strategies.rules import FedAvg
 from fedlabelnoise.strategies.star import Star
 
-ROUNDS = 40
-"""It ends by itself after at most 35, unless some rounds fail."""
+ROUNDS = 45
+"""It ends by itself after at most 40, unless some rounds fail."""
 
 
 def jackknife(config: RunConfig) -> Recipe:
@@ -36,7 +36,7 @@ def jackknife(config: RunConfig) -> Recipe:
         panel = Panel(config.seed, least_node)
         scorer = TaughtScorer(panel, is_site=bool(config.sites))
         if reading := READINGS.get(config.label_kind):
-            scorer = own = ReadingScorer(panel, reading)
+            scorer = own = TaughtReadingScorer(panel, reading, is_site=bool(config.sites))
             panel = own.first_panel
     planner, phases = (
         JackknifePlanner(panel=panel, scorer=scorer),

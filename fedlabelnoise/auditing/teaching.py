@@ -3,6 +3,7 @@
 They come just before the flags are counted, and only if some client has a review.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from fedlabelnoise.core.protocol import ArraySpec
 from fedlabelnoise.core.samples import Task
 from fedlabelnoise.core.state import as_arrays, from_arrays, record
 
-NAME = "lesson"
+NAME, _STUDIED = "lesson", "studied"
 STUDY, WEIGH, TEACH = "study-reviews", "weigh-lesson", "teach"
 PHASES = (STUDY, *[WEIGH] * lesson.STEPS, TEACH)
 REVIEWS_AN_AXIS = 3
@@ -30,24 +31,13 @@ products would show which samples they are."""
 OVERTURNED = 0.03
 """A lesson that gives this share of the samples another class has overturned the audit."""
 
-_AXES = (
+AXES = (
     ArraySpec("lesson-centre", (None,), "float32"),
     ArraySpec("lesson-axes", (None, None), "float32"),
 )
-_LESSON = (
-    ArraySpec("lesson-coefficients", (None, "classes"), "float32"),
-    ArraySpec("lesson-whitening", (None, None), "float32"),
-    ArraySpec("lesson-weights", (3,)),
-    ArraySpec("lesson-trust", (len(lesson.SCORES),)),
-)
-_REVIEWS = ArraySpec("reviews", ())
-_STUDIED = (
-    ArraySpec("lesson-gram", ("lesson-triangle",)),
-    ArraySpec("lesson-cross", ("lesson-terms", "classes")),
-    ArraySpec("lesson-squares", ()),
-    ArraySpec("lesson-reach", (len(lesson.SCORES),)),
-)
-_SLOPES = ArraySpec("lesson-slopes", (4, 3))
+REVIEWS = ArraySpec("reviews", ())
+REACH = ArraySpec("lesson-reach", (len(lesson.SCORES),))
+SLOPES = ArraySpec("lesson-slopes", (4, 3))
 _CHANGES = (
     ArraySpec("lesson-change", ("lesson-terms", "classes")),
     ArraySpec("lesson-turned", ()),
@@ -72,13 +62,14 @@ class TaughtScorer(ClassScorer):
     def phases(self) -> dict[str, Phase]:
         phases = super().phases
         for name in ("calibrate", "relabel", "anchor"):
-            phases[name] = replace(phases[name], sends=(*phases[name].sends, _REVIEWS))
-        briefing = *phases[CLOSING].receives, *_AXES
+            phases[name] = replace(phases[name], sends=(*phases[name].sends, REVIEWS))
+        briefing, learnt = (*phases[CLOSING].receives, *AXES), declared_lesson("classes")
+        studied = *declared_sums(NAME, "classes"), REACH
         changes = *self.panel.corrections, *_CHANGES
         return phases | {
-            STUDY: Phase(step=self.study, receives=briefing, sends=_STUDIED),
-            WEIGH: Phase(step=self.weigh, receives=_LESSON, sends=(_SLOPES,)),
-            TEACH: Phase(step=self.teach, receives=(*briefing, *_LESSON), sends=changes),
+            STUDY: Phase(step=self.study, receives=briefing, sends=studied),
+            WEIGH: Phase(step=weigh, receives=learnt, sends=(SLOPES,)),
+            TEACH: Phase(step=self.teach, receives=(*briefing, *learnt), sends=changes),
         }
 
     # At the server
@@ -93,12 +84,9 @@ class TaughtScorer(ClassScorer):
         learnt = as_arrays(NAME, state.lesson) if state.lesson else {}
         if phase == WEIGH:
             return phase, Question(learnt)
-        briefed, spectrum = self.closing(state, fit), fit.inputs.spectrum
-        axes = {"centre": spectrum.centre.astype(np.float32), "axes": _leading(spectrum.axes)}
-        terms = axes["axes"].shape[1] + 1
-        sides = {"terms": terms, "triangle": terms * (terms + 1) // 2}
-        arrays = {**briefed.arrays, **named(NAME, axes), **learnt}
-        return phase, Question(arrays, {**briefed.values, **named(NAME, sides)})
+        briefed, axes = self.closing(state, fit), with_axes(fit)
+        arrays = {**briefed.arrays, **axes.arrays, **learnt}
+        return phase, Question(arrays, {**briefed.values, **axes.values})
 
     def learn(self, state: Scoring, fit: PanelFit, sums: Sums) -> tuple[Scoring, PanelFit]:
         phase, own = state.phases[0], under(NAME, sums.arrays)
@@ -108,11 +96,11 @@ class TaughtScorer(ClassScorer):
             at = state.phases.index("take-stock")
             state = replace(state, phases=(*state.phases[:at], *PHASES, *state.phases[at:]))
         elif phase == STUDY:
-            state = replace(state, lesson=Lesson.of(**own | {"gram": ridge.unpacked(own["gram"])}))
+            state = replace(state, lesson=Lesson.of(**unpacked(own)))
         elif phase == WEIGH and state.lesson:
             state = replace(state, lesson=state.lesson.stepped(own["slopes"]))
         elif phase == TEACH and state.is_anchored:
-            state = replace(state, shift=_ridge_of(own["change"], fit.inputs))
+            state = replace(state, shift=ridge_of(own["change"], fit.inputs))
         elif phase == TEACH and ("descend" not in state.phases or _is_overturned(fit, sums)):
             state, fit = replace(state, phases=("take-stock",)), self.panel.refitted(fit, sums)
         return state, fit
@@ -121,10 +109,7 @@ class TaughtScorer(ClassScorer):
         assert isinstance(state, TaughtScoring)
         weights = super().model(state, fit, initial)
         if state.shift is not None:
-            weights["head.weight"][:, : len(state.shift) - 1] += (
-                state.shift[:-1].T / anchors.SOFTNESS
-            )
-            weights["head.bias"] += state.shift[-1] / anchors.SOFTNESS
+            add_layer(weights, state.shift / anchors.SOFTNESS)
         return weights
 
     # At a client
@@ -142,22 +127,11 @@ class TaughtScorer(ClassScorer):
         holdings, rows = Holdings(client, NAME), np.flatnonzero(client.trusted)
         belief = np.zeros((len(rows), holdings.target.width), np.float32)
         for half in (slice(0, None, 2), slice(1, None, 2))[: len(rows)]:
-            belief[half] = self.posterior(client, _without_reviews(client, rows[half]))[rows[half]]
-        coordinates = _coordinates(holdings, rows)
-        if self.is_site:
-            coordinates[:, len(rows) // REVIEWS_AN_AXIS :] = 0
-        holdings.memory |= {"belief": belief, "coordinates": coordinates}
-        cases, true = _reviews(holdings)
-        sums = cases.sums(true)
-        return StepResult(arrays=named(NAME, sums | {"gram": ridge.packed(sums["gram"])}))
-
-    def weigh(self, client: Client) -> StepResult:
-        holdings, learnt = Holdings(client, NAME), from_arrays(NAME, Lesson, client.arrays)
-        slopes: Floats = np.zeros((4, 3))
-        if "belief" in holdings.memory:  # otherwise it missed that round
-            cases, true = _reviews(holdings)
-            slopes = learnt.slopes(cases, learnt.hints_without(cases, true), true)
-        return StepResult(arrays={"lesson-slopes": slopes})
+            unaware = Labels.of(without_reviews(client, rows[half]))
+            belief[half] = self.posterior(client, unaware)[rows[half]]
+        given, true = map(holdings.target.encode, (client.original[rows], client.given[rows]))
+        cases = kept(client, Cases(coordinates(holdings, rows), given, belief), true, self.is_site)
+        return StepResult(arrays=named(NAME, packed(cases.sums(true))))
 
     def teach(self, client: Client) -> StepResult:
         """Correct the beliefs, and send what the model needs to follow them."""
@@ -165,7 +139,7 @@ class TaughtScorer(ClassScorer):
         before, given = self.posterior(client), holdings.target.encode(client.given)
         taught, change = before.copy(), np.zeros(learnt.coefficients.shape)
         for rows in holdings.pieces(np.flatnonzero(~client.trusted)):
-            cases = Cases(_coordinates(holdings, rows), given[rows], before[rows])
+            cases = Cases(coordinates(holdings, rows), given[rows], before[rows])
             taught[rows] = learnt.taught(cases, learnt.hints(cases))
             change += cases.inputs.T @ (taught[rows] - before[rows])
         holdings.memory["taught"] = taught
@@ -184,7 +158,7 @@ def _leading(along_axes: Floats) -> Floats:
     return np.ascontiguousarray(along_axes[..., ::-1][..., : lesson.AXES])
 
 
-def _ridge_of(change: Floats, fit: RidgeFit) -> Floats:
+def ridge_of(change: Floats, fit: RidgeFit) -> Floats:
     """Fit a layer to the change, given its sum and then that of the coordinates times it."""
     spectrum = fit.spectrum
     along_axes = change[1:] / (_leading(spectrum.energies) + fit.penalty)[:, None]
@@ -192,22 +166,72 @@ def _ridge_of(change: Floats, fit: RidgeFit) -> Floats:
     return np.vstack([weights, change[0] / spectrum.count - spectrum.centre @ weights])
 
 
-def _without_reviews(client: Client, rows: Ints) -> Labels:
+def add_layer(weights: Weights, layer: Floats) -> None:
+    """Add a (D + 1, K) layer, with its bias last, to a model's head."""
+    weights["head.weight"][:, : len(layer) - 1] += layer[:-1].T
+    weights["head.bias"] += layer[-1]
+
+
+def without_reviews(client: Client, rows: Ints) -> Client:
     given, trusted = client.given, client.trusted
     given[rows], trusted[rows] = client.original[rows], False
     partition = replace(client.partition, given=given, trusted=trusted, original=client.original)
-    return Labels.of(replace(client, partition=partition))
+    return replace(client, partition=partition)
 
 
-def _coordinates(holdings: Holdings, rows: Ints) -> Floats:
+def coordinates(holdings: Holdings, rows: Ints) -> Floats:
     centre, axes = holdings.arrays["centre"], holdings.arrays["axes"]
     pieces = (InputsJudge().features(holdings, own, len(centre)) for own in holdings.pieces(rows))
     none = np.zeros((0, axes.shape[1]), np.float32)
     return np.vstack([none, *((piece[:, : len(centre)] - centre) @ axes for piece in pieces)])
 
 
-def _reviews(holdings: Holdings) -> tuple[Cases, Floats]:
-    """Give the reviewed samples, and their reviewed labels."""
-    client, memory, encode = holdings.client, holdings.memory, holdings.target.encode
-    cases = Cases(memory["coordinates"], encode(client.original[client.trusted]), memory["belief"])
-    return cases, encode(client.given[client.trusted])
+def kept(client: Client, cases: Cases, true: Floats, is_site: bool) -> Cases:
+    """Remember the reviewed samples for `weigh`, and give them as they may go into sums."""
+    if is_site:
+        cases.coordinates[:, len(true) // REVIEWS_AN_AXIS :] = 0
+    client.state[_STUDIED] = {**vars(cases), "true": true}
+    return cases
+
+
+def weigh(client: Client) -> StepResult:
+    learnt, studied = from_arrays(NAME, Lesson, client.arrays), dict(client.state.get(_STUDIED, {}))
+    slopes: Floats = np.zeros((4, 3))
+    if studied:  # otherwise it missed that round
+        true, cases = studied.pop("true"), Cases(**studied)
+        slopes = learnt.slopes(cases, learnt.hints_without(cases, true), true)
+    return StepResult(arrays={"lesson-slopes": slopes})
+
+
+def packed(sums: Mapping[str, Floats]) -> dict[str, Floats]:
+    return {**sums, "gram": ridge.packed(sums["gram"])}
+
+
+def unpacked(sums: Mapping[str, Floats]) -> dict[str, Floats]:
+    return {**sums, "gram": ridge.unpacked(sums["gram"])}
+
+
+def with_axes(fit: PanelFit, further_terms: int = 0) -> Question:
+    """Give what `coordinates` needs, and the sides of the sums."""
+    spectrum = fit.inputs.spectrum
+    axes = {"centre": spectrum.centre.astype(np.float32), "axes": _leading(spectrum.axes)}
+    terms = 1 + further_terms + axes["axes"].shape[1]
+    sides = {"terms": terms, "triangle": terms * (terms + 1) // 2}
+    return Question(named(NAME, axes), named(NAME, sides))
+
+
+def declared_sums(name: str, width: int | str) -> tuple[ArraySpec, ...]:
+    return (
+        ArraySpec(f"{name}-gram", ("lesson-triangle",)),
+        ArraySpec(f"{name}-cross", ("lesson-terms", width)),
+        ArraySpec(f"{name}-squares", ()),
+    )
+
+
+def declared_lesson(width: int | str) -> tuple[ArraySpec, ...]:
+    return (
+        ArraySpec("lesson-coefficients", (None, width), "float32"),
+        ArraySpec("lesson-whitening", (None, None), "float32"),
+        ArraySpec("lesson-weights", (3,)),
+        ArraySpec("lesson-trust", (len(lesson.SCORES),)),
+    )

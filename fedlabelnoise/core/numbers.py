@@ -116,6 +116,13 @@ class Numbers:
         scaled = self.scale.scaled(self.values(labels))
         return scaled.clip(-FARTHEST, FARTHEST).astype(np.float32)[:, None]
 
+    def moved(self, labels: Ints, changes: Floats) -> Ints:
+        """A change gets two digits."""
+        before = self.values(labels)
+        after = self.scale.unscaled(self.scale.scaled(before) + changes[:, 0])
+        change = to_steps(after - before, np.abs(after - before) / 10)
+        return self.of_values((before + change).clip(-LARGEST, LARGEST))
+
     def tally(self, labels: Ints) -> Ints:
         steps = np.rint(_TALLY_STEPS * self.encode(labels))
         return np.hstack([np.ones_like(steps), steps]).astype(np.int16)

@@ -100,6 +100,9 @@ class Tags:
     def encode(self, labels: Ints) -> Floats:
         return self.marks(labels).astype(np.float32)
 
+    def moved(self, labels: Ints, changes: Floats) -> Ints:
+        return self.predicted(self.encode(labels) + changes)
+
     @property
     def tally_width(self) -> int:
         return 1 + self.width

@@ -56,6 +56,9 @@ class Target(Protocol):
     def encode(self, labels: Ints) -> Floats:
         """Give the (N, width) numbers that a judge is fitted to."""
 
+    def moved(self, labels: Ints, changes: Floats) -> Ints:
+        """Give the labels that are nearest to the `encode` of these, plus the changes."""
+
     @property
     def tally_width(self) -> int: ...
 
@@ -122,6 +125,9 @@ class Classes:
     def encode(self, labels: Ints) -> Floats:
         return np.asarray(labels[:, None] == np.arange(self.width), np.float32)
 
+    def moved(self, labels: Ints, changes: Floats) -> Ints:
+        return self.predicted(self.encode(labels) + changes)
+
     @property
     def tally_width(self) -> int:
         return self.width
@@ -174,6 +180,10 @@ class Grades(Classes):
 
     def encode(self, labels: Ints) -> Floats:
         return np.asarray(labels[:, None] >= np.arange(self.width), np.float32)
+
+    def moved(self, labels: Ints, changes: Floats) -> Ints:
+        steps = np.rint(changes.sum(axis=1)).astype(labels.dtype)
+        return np.asarray((labels + steps).clip(0, self.width - 1))
 
     def untallied(self, tallies: Floats) -> tuple[Floats, Floats]:
         reached = tallies[..., ::-1].cumsum(axis=-1)[..., ::-1]

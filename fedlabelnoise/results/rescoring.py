@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fedlabelnoise.auditing import lesson, ridge
+from fedlabelnoise.auditing.kinds import remedy
 from fedlabelnoise.auditing.lesson import Cases
 from fedlabelnoise.core.arrays import Floats, Ints
 from fedlabelnoise.core.findings import Findings
@@ -17,8 +18,6 @@ from fedlabelnoise.results.finished_run import FinishedRun
 
 HELD_VALUES = 2**26
 """Beyond so many coordinates in all, each sample gets fewer."""
-_RIGHT_OR_WRONG = Classes(("right", "wrong"))
-"""Labels that are too many to list are all given as right, and the lesson is where they are not."""
 _AXES_SAMPLES = 10_000
 _PIECE_VALUES = 2**21
 
@@ -27,7 +26,7 @@ class Rescorer:
     """The first call reads all features. Later ones take a fraction of a second."""
 
     def __init__(self, run: FinishedRun) -> None:
-        self._run, self._target = run, Classes(run.classes) if run.classes else _RIGHT_OR_WRONG
+        self._run, self._target = run, Classes(run.classes) if run.classes else run.suspects.target
 
     def unreviewed(self, suspects: Findings, states: Ints) -> Findings:
         """Give new scores to the samples that have no reviewed label."""
@@ -35,18 +34,41 @@ class Rescorer:
 
     def everything(self, suspects: Findings, states: Ints) -> Findings:
         """A reviewed sample gets the score that it would have without its own review."""
-        if self._run.classes:
-            return self._of_classes(suspects, states)
-        right, outcomes = 0 * states, np.where(states < 0, states, states != suspects.given)
-        taught = self._of_classes(replace(suspects, given=right, suggested=right + 1), outcomes)
-        is_flagged = np.where(taught.score == suspects.score, suspects.flagged, taught.flagged)
-        return replace(suspects, score=taught.score, flagged=is_flagged)
-
-    def _of_classes(self, suspects: Findings, states: Ints) -> Findings:
         # A score of 0 says that the run knew of the review, and so hides what it would have said.
         reviews = np.flatnonzero((states >= 0) & ~(suspects.trusted & (suspects.score == 0)))
         if not (len(reviews) and self._run.has_probabilities):
             return suspects
+        taught = self._of_classes if self._run.classes else self._of_other_labels
+        return taught(suspects, states, reviews)
+
+    def _of_other_labels(self, suspects: Findings, states: Ints, reviews: Ints) -> Findings:
+        target, given, before = self._target, suspects.given, suspects.suggested
+
+        def cases(rows: Ints) -> Cases:
+            return remedy.doubted(
+                target, given[rows], self._coordinates[rows], suspects.score[rows]
+            )
+
+        reviewed, both = cases(reviews), (given[reviews], states[reviews])
+        learnt, hints = lesson.learn(reviewed, remedy.outcomes(*both))
+        coefficients = remedy.fitted(**remedy.sums(target, reviewed, *both))
+        score, suggested = suspects.score.copy(), before.copy()
+
+        def take(rows: Ints, own: Cases, hints: Floats) -> None:
+            score[rows], changes = learnt.taught(own, hints)[:, 1], own.inputs @ coefficients
+            suggested[rows] = remedy.suggestions(
+                target, given[rows], before[rows], score[rows], changes
+            )
+
+        for rows in _pieces(len(score), lesson.AXES + 8 * target.width):
+            others = cases(rows)
+            take(rows, others, learnt.hints(others))
+        take(reviews, reviewed, hints)
+        reason = remedy.reasons(given, before, suggested, suspects.reason)
+        told = replace(suspects, reason=reason, range=remedy.ranges(reason, suspects.range))
+        return replace(told, score=score, suggested=suggested, flagged=suggested != given)
+
+    def _of_classes(self, suspects: Findings, states: Ints, reviews: Ints) -> Findings:
         cases = self._cases(suspects, reviews)
         learnt, hints = lesson.learn(cases, self._target.encode(states[reviews]))
         score, suggested = suspects.score.copy(), suspects.suggested.copy()
@@ -79,7 +101,6 @@ class Rescorer:
     def _plain_fit(self) -> Floats:
         """A ridge regression on the given labels, with the bias last. The axes are orthogonal."""
         coordinates, given = self._coordinates, self._run.suspects.given
-        given = given if self._run.classes else 0 * given
         cross = sum(
             coordinates[rows].T @ self._target.encode(given[rows])
             for rows in _pieces(len(given), lesson.AXES + self._target.width)

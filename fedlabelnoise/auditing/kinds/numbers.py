@@ -20,7 +20,7 @@ from fedlabelnoise.auditing.kinds.scorer import (
     Labelled,
     newton_step,
 )
-from fedlabelnoise.core.arrays import TEXT, Array, Floats, Weights
+from fedlabelnoise.core.arrays import TEXT, Array, Floats, Mask, Weights
 from fedlabelnoise.core.numbers import FARTHEST, Numbers, Scale, to_steps
 from fedlabelnoise.core.protocol import ArraySpec
 from fedlabelnoise.core.state import record
@@ -78,6 +78,7 @@ MANY_ZEROS = 0.1
 is merely rough, or like any other, then counts as right. Nor is a slip undone to next to 0."""
 TELLING = 5
 """A slip or a unit must move a number by so many spreads, to be told from its scatter."""
+FEWEST_FOR_A_UNIT = 3.5
 FREEDOM = 4
 ROUGHNESS = 3
 MADE_UP_ANSWERS = 30
@@ -87,6 +88,8 @@ NOTICEABLE = 1.25
 STEPS = 8
 _FIRST_CHANCES = np.array([cause.chance for cause in CAUSES])
 _FACTORS, _OFFSETS = np.array([(cause.factor, cause.offset) for cause in CAUSES]).T
+_UNITS = OFFSET + 7
+"""From here on, the causes are pairs of units, each both ways."""
 _PIECE = 2**14
 
 
@@ -96,8 +99,8 @@ class NumberReading:
     """The bias and the slope, from an opinion to the expected label."""
     bends: Floats
     """The weights of the `spread_terms` in the logarithm of the spread."""
-    chances: Floats
-    """Everyone's, of each of the `CAUSES`."""
+    counts: Floats
+    """How many of everyone's answers have each of the `CAUSES`."""
 
     phases: ClassVar[tuple[str, ...]] = (
         MEASURE,
@@ -114,7 +117,7 @@ class NumberReading:
     arrays: ClassVar[tuple[ArraySpec, ...]] = (
         ArraySpec("line", (2,)),
         ArraySpec("bends", (3,)),
-        ArraySpec("chances", (len(CAUSES),)),
+        ArraySpec("counts", (len(CAUSES),)),
     )
     sums: ClassVar[tuple[ArraySpec, ...]] = (
         ArraySpec("line", (3, 2)),
@@ -126,12 +129,12 @@ class NumberReading:
     def first(cls, mean: Floats, spread: float) -> "NumberReading":
         unexplained = max(1 - spread**2, 0.1)
         bends = np.array([np.log(0.7 * np.sqrt(unexplained)), 0, 0])
-        return cls(np.array([mean[0], 1]), bends, _FIRST_CHANCES / _FIRST_CHANCES.sum())
+        return cls(np.array([mean[0], 1]), bends, np.zeros(len(CAUSES)))
 
     def measure(self, labelled: Labelled, opinions: Floats) -> dict[str, Array]:
         """Each of the first two sums is a gradient, above its expected curvature."""
         expected, spread = self._expected(opinions)
-        noise = _Noise(labelled, expected, spread, self.chances)
+        noise = _Noise(labelled, expected, spread, self.counts)
         right, gaps = 1 - noise.wrong, (noise.scaled_given - expected) / spread
         weight = right * (FREEDOM + 1) / (FREEDOM + np.square(gaps))
         on_line = np.column_stack([np.ones(len(gaps)), opinions]) / spread[:, None]
@@ -145,16 +148,14 @@ class NumberReading:
         doubt = np.array([0.1, 10, 30])
         gradient, curvature = sums["bends"][0] - doubt * self.bends, sums["bends"][1:]
         bends = self.bends + newton_step(gradient, curvature + np.diag(doubt), most=1)
-        counts = sums["causes"] + MADE_UP_ANSWERS * _FIRST_CHANCES
-        counts[OFFSET] = 0
-        return NumberReading(line, bends, counts / counts.sum())
+        return NumberReading(line, bends, sums["causes"].clip(0))
 
     def cleaned(self, labelled: Labelled, opinions: Floats) -> Floats:
-        noise = _Noise(labelled, *self._expected(opinions), self.chances)
+        noise = _Noise(labelled, *self._expected(opinions), self.counts)
         return np.asarray(noise.cleaned.clip(-FARTHEST, FARTHEST)[:, None])
 
     def verdict(self, labelled: Labelled, opinions: Floats) -> Verdict:
-        return _Noise(labelled, *self._expected(opinions), self.chances).verdict()
+        return _Noise(labelled, *self._expected(opinions), self.counts).verdict()
 
     def head(self) -> tuple[Floats, Floats, Weights]:
         return self.line[None, 1:], self.line[:1], {"link.bends": self.bends.astype(np.float32)}
@@ -162,7 +163,7 @@ class NumberReading:
     @classmethod
     def of_batch(cls, labelled: Labelled, outputs: Floats) -> Verdict:
         expected, _, high = labelled.target.scale.scaled(outputs).T
-        return _Noise(labelled, expected, (high - expected) / REACH, _FIRST_CHANCES).verdict()
+        return _Noise(labelled, expected, (high - expected) / REACH, 0 * _FIRST_CHANCES).verdict()
 
     def _expected(self, opinions: Floats) -> tuple[Floats, Floats]:
         expected = self.line[0] + self.line[1] * opinions[:, 0]
@@ -172,8 +173,13 @@ class NumberReading:
 class _Noise:
     """The causes of one client's answers. A sample's label is one of them, and shares its fate."""
 
-    def __init__(self, labelled: Labelled, expected: Floats, spread: Floats, usual: Floats) -> None:
-        self._labelled, answers = labelled, labelled.answers
+    def __init__(self, labelled: Labelled, expected: Floats, spread: Floats, seen: Floats) -> None:
+        """`seen` counts the causes of everyone's answers."""
+        self._labelled, self._seen, answers = labelled, seen, labelled.answers
+        usual = np.where(
+            np.arange(len(CAUSES)) == OFFSET, 0, seen + MADE_UP_ANSWERS * _FIRST_CHANCES
+        )
+        usual /= usual.sum()
         self._target: Numbers = labelled.target
         self._scale, self._values = self._target.scale, self._target.values(answers.label)
         self._expected, self._spread = expected[answers.sample], spread[answers.sample]
@@ -201,6 +207,7 @@ class _Noise:
         """A cause is named if it is likelier than all others together."""
         causes = 1 + self._posterior[:, 1:].argmax(axis=1)
         is_named = self._posterior[:, 1:].max(axis=1) > self._posterior[:, 1:].sum(axis=1) / 2
+        is_named &= _is_credible(np.maximum(self._seen, self.counts.sum(axis=0)))[causes]
         causes = np.where(is_named, causes, WILD)
         reach = REACH * np.array([[-1], [1]]) * self._spread
         low, high = self._scale.unscaled(self._expected + reach)
@@ -314,6 +321,17 @@ class _Noise:
                 "may be another unit or instrument, or a real difference"
             )
         return habits
+
+
+def _is_credible(counts: Floats) -> Mask:
+    """Mark the `CAUSES` that may be named.
+
+    Some unit or other fits nearly any outlier. But a column has one quantity, so a real mix-up of
+    units recurs, and one pair of them explains more than all the others.
+    """
+    pairs = counts[_UNITS:].reshape(-1, 2).sum(axis=1)
+    recurs = (pairs >= FEWEST_FOR_A_UNIT) & (pairs > pairs.sum() / 2)
+    return np.append(np.ones(_UNITS, bool), recurs.repeat(2))
 
 
 def _student(gaps: Floats, spread: Floats | float) -> Floats:

@@ -199,8 +199,7 @@ class ReadingScorer:
         return StepResult(arrays=self._reading(client).measure(*self._evidence(client)))
 
     def mend(self, client: Client) -> StepResult:
-        verdict = self._reading(client).verdict(*self._evidence(client))
-        client.state[MENDED] = {"labels": verdict.suggested}
+        client.state[MENDED] = {"labels": self.verdict(client).suggested}
         return self.measure(client)
 
     def relabel(self, client: Client) -> StepResult:
@@ -211,9 +210,12 @@ class ReadingScorer:
         """The planner sends nothing if the panel has learnt nothing."""
         if not client.arrays:
             return StepResult(verdict=Verdict.keep_all(client.given))
-        verdict = self._reading(client).verdict(*self._evidence(client))
+        verdict = self.verdict(client)
         notes = [] if -1 in verdict.habits else caveats.of_client(verdict.flagged(client.given))
         return StepResult(verdict=verdict, notes=notes)
+
+    def verdict(self, client: Client) -> Verdict:
+        return self._reading(client).verdict(*self._evidence(client))
 
     def _reading(self, client: Client) -> Reading:
         return from_arrays("reading", self.kind, client.arrays)

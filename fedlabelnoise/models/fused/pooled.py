@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from fedlabelnoise.core.arrays import Floats, Ints
+from fedlabelnoise.core.arrays import Array, Floats, Ints
 from fedlabelnoise.models.fused import kernels
 from fedlabelnoise.models.fused.kernels import GROUP, LANES, Matrix, Sparse
 from fedlabelnoise.models.fused.layers import (
@@ -97,7 +97,7 @@ class PooledConvolution(Convolution):
         )
         yield partial(kernels.transpose, self._rows(samples), self.x.slopes, self._order, True)
 
-    def _named(self, values: Floats) -> dict[str, Floats]:
+    def _named(self, values: Array) -> dict[str, Array]:
         link, table = self.link, values.reshape(-1, self._width)
         (weight, *bias), channels, (high, wide) = link.parameters, link.before[0], link.window
         runs = table[:, : self._bias].reshape((len(table), high, -1), copy=False)

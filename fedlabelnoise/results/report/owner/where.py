@@ -9,6 +9,7 @@ import numpy as np
 from fedlabelnoise.auditing.counting import FEWEST_OF_A_PART
 from fedlabelnoise.data.spelling import shown
 from fedlabelnoise.evaluation.intervals import wilson
+from fedlabelnoise.results.findings import FEW_SAMPLES
 from fedlabelnoise.results.labellers import worst_first
 from fedlabelnoise.results.report.owner.blocks import (
     Bar,
@@ -80,7 +81,8 @@ def _standing_out(counts: dict[str, tuple[int, int]]) -> str:
     above = [
         f"{shown(name)} ({flagged / samples:.0%} of {samples:,})"
         for name, (flagged, samples) in counts.items()
-        if wilson(flagged, samples, comparisons=len(counts))[0]
+        if samples >= FEW_SAMPLES
+        and wilson(flagged, samples, comparisons=len(counts))[0]
         > wilson(all_flagged - flagged, all_samples - samples)[1]
     ]
     if not above:
