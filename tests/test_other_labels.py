@@ -1,5 +1,6 @@
 """Labels that are tags, numbers or grades, from the audit to the corrected copy and the model."""
 
+import html
 import json
 import shutil
 from functools import partial
@@ -59,7 +60,9 @@ def test_the_wrong_labels_are_flagged_with_a_reason_and_the_right_suggestion(aud
         "grade": "2 steps.*",
     }
     assert flagged["reason"].str.fullmatch(reason[kind]).all()
-    assert flagged["reason"].iloc[0] in (root / "run/report.html").read_text()
+    report = html.unescape((root / "run/report.html").read_text())
+    assert flagged["reason"].iloc[0] in report
+    assert kind == "tags" or "It relies most on 'size'" in report  # each tag has its own column
     assert result.problems.query("kind == 'test-label'")["id"].tolist() == ["1-0"]
 
 

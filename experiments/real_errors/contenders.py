@@ -15,7 +15,8 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler, normalize
 
 import fedlabelnoise
-from fedlabelnoise.evaluation.probabilities import calibration_error, log_loss
+from fedlabelnoise.core.target import log_loss
+from fedlabelnoise.evaluation.probabilities import calibration_error
 
 INVERSE_PENALTIES = np.logspace(-4, 2, 13)
 OF_UNIT_ROWS = np.logspace(0, 2.5, 6)

@@ -88,6 +88,7 @@ class Numbers:
     kind = "number"
     about = "a number each"
     refusal = "no number"
+    loss_name = "the mean absolute error, in deviations of the labels"
     names = classes = ()
     codes = 2 ** (64 - _SPARE_BITS)
     width = 1
@@ -158,6 +159,9 @@ class Numbers:
             "absolute_error": float(np.abs(value - true).mean()),
             "within_range": float(np.mean((low <= true) & (true <= high))),
         }
+
+    def loss(self, outputs: Floats, labels: Ints) -> float:
+        return float(np.abs(self.scale.scaled(outputs[:, 0]) - self.encode(labels)[:, 0]).mean())
 
 
 def to_steps(values: Floats, steps: Floats) -> Floats:

@@ -39,6 +39,7 @@ class Tags:
 
     names: tuple[str, ...]
     kind = "tags"
+    loss_name = "the log loss, summed over the tags"
     classes = ()
     tally_reach = 1
 
@@ -151,6 +152,10 @@ class Tags:
         both, either = (true & found).sum(axis=0), true.sum(axis=0) + found.sum(axis=0)
         each = 2 * both[either > 0] / either[either > 0]
         return {"macro_f1": float(each.mean()) if len(each) else 1.0}
+
+    def loss(self, outputs: Floats, labels: Ints) -> float:
+        right = np.where(self.marks(labels), outputs, 1 - outputs)
+        return float(-np.log(right.clip(1e-7)).sum(axis=1).mean())
 
     def _of_lists(self, lists: Sequence[Sequence[str]]) -> Ints:
         rows = np.repeat(np.arange(len(lists)), list(map(len, lists)) or 0)

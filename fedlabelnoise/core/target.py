@@ -90,6 +90,12 @@ class Target(Protocol):
     def measure(self, outputs: Floats, labels: Ints) -> dict[str, float]:
         """Give the figures by which a model of this kind is known, besides any accuracy."""
 
+    def loss(self, outputs: Floats, labels: Ints) -> float:
+        """Give a smooth measure of a model's errors, of about the size of 1 for a useless one."""
+
+    @property
+    def loss_name(self) -> str: ...
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -98,6 +104,7 @@ class Classes:
     names: tuple[str, ...]
     kind = "class"
     refusal = "none of the classes"
+    loss_name = "the log loss"
     tally_reach = 1
 
     @property
@@ -162,6 +169,9 @@ class Classes:
     def measure(self, outputs: Floats, labels: Ints) -> dict[str, float]:
         return {}
 
+    def loss(self, outputs: Floats, labels: Ints) -> float:
+        return log_loss(outputs, labels)
+
 
 @dataclass(frozen=True)
 class Grades(Classes):
@@ -194,6 +204,12 @@ class Grades(Classes):
 
     def measure(self, outputs: Floats, labels: Ints) -> dict[str, float]:
         return {"absolute_error": float(np.abs(self.predicted(outputs) - labels).mean())}
+
+
+def log_loss(probs: Floats, labels: Ints) -> float:
+    """Give the mean of -ln p(label). A probability that has rounded to 0 counts as 2^-52."""
+    of_label = probs[np.arange(len(labels)), labels].astype(np.float64)
+    return float(-np.log(of_label.clip(min=np.finfo(np.float64).eps)).mean())
 
 
 def target_named(kind: Kind, names: tuple[str, ...], scale: Scale | None = None) -> Target:

@@ -8,10 +8,10 @@ import numpy as np
 
 from fedlabelnoise.core.arrays import Array, Floats, Ints
 from fedlabelnoise.core.predictor import with_texts
-from fedlabelnoise.evaluation.probabilities import log_loss
+from fedlabelnoise.core.target import Target
 
 COLUMNS = 60
-"""Of more, those are tried whose means differ most between the classes."""
+"""Of more, those are tried whose means differ most between the labels."""
 _PREDICTIONS = 3_000
 """For each column. Fewer samples are shuffled several times."""
 _VALUES = 2**26
@@ -21,9 +21,9 @@ _VALUES = 2**26
 class Importance:
     column: str
     loss: float
-    """How much the log loss rises."""
+    """How much the loss rises."""
     changed: float
-    """The share of predictions that change."""
+    """The share of predicted classes that change."""
 
 
 def samples_wanted(columns: int, width: int, classes: int) -> int:
@@ -35,6 +35,7 @@ def importances(
     probs_of: Callable[[Any], Floats],
     x: Floats,
     labels: Ints,
+    target: Target,
     columns: Mapping[str, slice],
     rng: np.random.Generator,
     texts: Array | None = None,
@@ -47,15 +48,15 @@ def importances(
     probs = probs_of(with_texts(x, texts))
     repeats = max(1, samples_wanted(len(columns), x.shape[1], probs.shape[1]) // len(x))
     tiled, tiled_labels = np.tile(x, (repeats, 1)), np.tile(labels, repeats)
-    loss, predicted = log_loss(probs, labels), np.tile(probs.argmax(axis=1), repeats)
+    loss, predicted = target.loss(probs, labels), np.tile(probs.argmax(axis=1), repeats)
     donors, found = rng.permutation(len(tiled)), []
-    for name in _most_telling(x, labels, columns):
+    for name in _most_telling(x, target.strata(labels), columns):
         shuffled = tiled.copy()
         shuffled[:, columns[name]] = tiled[donors, columns[name]]
         writers = (donors if name == text_column else np.arange(len(tiled))) % len(x)
         probs = probs_of(with_texts(shuffled, None if texts is None else texts[writers]))
         changed = float(np.mean(probs.argmax(axis=1) != predicted))
-        found.append(Importance(name, log_loss(probs, tiled_labels) - loss, changed))
+        found.append(Importance(name, target.loss(probs, tiled_labels) - loss, changed))
     return sorted(found, key=lambda each: -each.loss)
 
 

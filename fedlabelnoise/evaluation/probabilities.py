@@ -41,12 +41,6 @@ def class_auc(probs: Floats, labels: Ints) -> float | None:
     return float(np.mean(np.array(each))) if each else None
 
 
-def log_loss(probs: Floats, labels: Ints) -> float:
-    """Give the mean of -ln p(label). A probability that has rounded to 0 counts as 2^-52."""
-    of_label = probs[np.arange(len(labels)), labels].astype(np.float64)
-    return float(-np.log(of_label.clip(min=np.finfo(np.float64).eps)).mean())
-
-
 @dataclass(frozen=True)
 class Reliability:
     """Predictions in `BINS` bins of equal width by their confidence. Empty bins are left out."""

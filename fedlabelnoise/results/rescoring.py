@@ -51,7 +51,7 @@ class Rescorer:
 
         reviewed, both = cases(reviews), (given[reviews], states[reviews])
         learnt, hints = lesson.learn(reviewed, remedy.outcomes(*both))
-        coefficients = remedy.fitted(**remedy.sums(target, reviewed, *both))
+        coefficients = remedy.fitted(**remedy.sums(target, reviewed, *both, before[reviews]))
         score, suggested = suspects.score.copy(), before.copy()
 
         def take(rows: Ints, own: Cases, hints: Floats) -> None:

@@ -10,6 +10,7 @@ from operator import add
 from statistics import fmean
 from typing import Any
 
+from fedlabelnoise.core.target import log_loss
 from fedlabelnoise.evaluation import probabilities
 from fedlabelnoise.evaluation.scores import (
     LOSS_FIGURES,
@@ -124,7 +125,7 @@ def model_figures(outcome: Outcome) -> dict[str, float | None]:
     test, probs = outcome.experiment.federation.dataset.test, outcome.test_probs
     measures = {
         "auc": probabilities.class_auc,
-        "log_loss": probabilities.log_loss,
+        "log_loss": log_loss,
         "calibration_error": probabilities.calibration_error,
     }
     figures, target = dict.fromkeys(measures), outcome.experiment.task.target

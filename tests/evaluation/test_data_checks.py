@@ -12,6 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from fedlabelnoise.auditing.ridge import PENALTIES
 from fedlabelnoise.core.samples import Samples, Task
 from fedlabelnoise.core.schema import Column, Schema
+from fedlabelnoise.core.target import Classes
 from fedlabelnoise.evaluation import importance, outliers, together
 from fedlabelnoise.evaluation.copies import fingerprints
 from fedlabelnoise.evaluation.outliers import Outliers
@@ -157,7 +158,9 @@ def test_only_the_column_that_a_model_reads_matters_even_among_too_many(monkeypa
 
     columns = {"a": slice(0, 2), "b": slice(2, 3), "c": slice(3, 5)}
     labels, rng = probs_of(x).argmax(axis=1), np.random.default_rng(0)
-    first, second = importance.importances(probs_of, x, labels, columns, rng)
+    first, second = importance.importances(
+        probs_of, x, labels, Classes(("no", "yes")), columns, rng
+    )
     assert (first.column, first.changed) == ("c", pytest.approx(0.5, abs=0.03))
     assert first.loss == pytest.approx(first.changed * np.log(9))
     assert (second.loss, second.changed) == (pytest.approx(0), 0)

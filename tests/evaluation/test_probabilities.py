@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
+from fedlabelnoise.core.target import log_loss
 from fedlabelnoise.evaluation.probabilities import (
     Reliability,
     auc,
     calibration_error,
     class_auc,
-    log_loss,
     tell_of_noise,
 )
 

@@ -1,8 +1,8 @@
 """What reviews teach of labels that are no classes: which are wrong, and how they are mended.
 
 Whether a label is right or wrong is a question with two classes, which a `Lesson` answers from the
-label and its sample. The *remedy* is a ridge regression on the labels that reviews have changed.
-From the same inputs it predicts that change, in the target's encoding.
+label and its sample. The *remedy* serves where the audit has no suggestion. It is a ridge
+regression on those of such labels that reviews have changed, from the same inputs to that change.
 """
 
 import numpy as np
@@ -25,9 +25,11 @@ def outcomes(given: Ints, reviewed: Ints) -> Floats:
     return np.stack([given == reviewed, given != reviewed], axis=1, dtype=np.float32)
 
 
-def sums(target: Target, cases: Cases, given: Ints, reviewed: Ints) -> dict[str, Floats]:
+def sums(
+    target: Target, cases: Cases, given: Ints, reviewed: Ints, suggested: Ints
+) -> dict[str, Floats]:
     """Add up what `fitted` needs."""
-    changed = given != reviewed
+    changed = (given != reviewed) & (given == suggested)
     inputs = cases.inputs[changed].astype(np.float64)
     changes = target.encode(reviewed[changed]) - target.encode(given[changed])
     squares = np.square(changes).sum(dtype=np.float64)

@@ -118,17 +118,18 @@ class TaughtReadingScorer(ReadingScorer):
     def study(self, client: Client) -> StepResult:
         """Each half of the reviews is set against what is believed with only the other half."""
         rows, target = np.flatnonzero(client.trusted), client.task.target
-        score, given, reviewed = np.zeros(len(rows)), client.original[rows], client.given[rows]
+        given, reviewed = client.original[rows], client.given[rows]
+        score, suggested = np.zeros(len(rows)), given.copy()
         for half in (slice(0, None, 2), slice(1, None, 2))[: len(rows)]:
-            unaware = teaching.without_reviews(client, rows[half])
-            score[half] = super().verdict(unaware).score[rows[half]]
+            unaware = super().verdict(teaching.without_reviews(client, rows[half]))
+            score[half], suggested[half] = unaware.score[rows[half]], unaware.suggested[rows[half]]
         coordinates = teaching.coordinates(Holdings(client, NAME), rows)
         cases, true = (
             remedy.doubted(target, given, coordinates, score),
             remedy.outcomes(given, reviewed),
         )
         cases = teaching.kept(client, cases, true, self.is_site)
-        changes = teaching.packed(remedy.sums(target, cases, given, reviewed))
+        changes = teaching.packed(remedy.sums(target, cases, given, reviewed, suggested))
         return StepResult(
             arrays=named(NAME, teaching.packed(cases.sums(true))) | named(REMEDY, changes)
         )

@@ -147,7 +147,7 @@ def _entries(folder: Path) -> list[Path]:
     try:
         return [folder / name for name in _wanted(os.listdir(folder))]
     except OSError as error:
-        raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {folder}: {error.strerror}.") from None
 
 
 def _named(root: Path, part: str) -> list[Path]:

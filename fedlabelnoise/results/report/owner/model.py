@@ -3,11 +3,12 @@
 import numpy as np
 
 from fedlabelnoise.core.arrays import Floats, Ints
+from fedlabelnoise.core.target import log_loss
 from fedlabelnoise.data.spelling import shown
 from fedlabelnoise.evaluation.importance import COLUMNS, importances, samples_wanted
 from fedlabelnoise.evaluation.intervals import Estimate, wilson
 from fedlabelnoise.evaluation.points import at_most
-from fedlabelnoise.evaluation.probabilities import Reliability, calibration_error, log_loss
+from fedlabelnoise.evaluation.probabilities import Reliability, calibration_error
 from fedlabelnoise.evaluation.together import LEAST_FOR_AUC, steady_auc
 from fedlabelnoise.results.report.owner.blocks import (
     Bar,
@@ -63,7 +64,8 @@ def model(subject: Subject) -> Section:
         parts = [measure(subject, probs[rows], test.y[rows]) for measure in measures]
         parts.append(_by_client(subject, probs, test.y))
     if subject.classes:
-        parts += [together(subject), _columns(subject)]
+        parts.append(together(subject))
+    parts.append(_columns(subject))
     return Section(
         "How good is the model?",
         sentences(*(part.answer for part in parts)),
@@ -199,22 +201,24 @@ def _columns(subject: Subject) -> Part:
     rows = at_most(wanted, subject.tested if dataset.test else np.arange(len(labels)), rng)
     x, texts = samples.x[rows], None if samples.texts is None else samples.texts[rows]
     text_column = dataset.task.schema.text_column if dataset.task.schema else None
-    ranked = importances(subject.outcome.probs, x, labels[rows], columns, rng, texts, text_column)
-    table: list[dict[str, Cell]] = [
-        {
-            "Column": each.column,
-            "Log loss rises by": Bar(max(0, each.loss), f"{each.loss:z.3f}"),
-            "Predictions that change": f"{each.changed:.1%}",
-        }
-        for each in ranked[:ROWS]
-    ]
+    target = dataset.task.target
+    ranked = importances(
+        subject.outcome.probs, x, labels[rows], target, columns, rng, texts, text_column
+    )
+    table: list[dict[str, Cell]] = []
+    for each in ranked[:ROWS]:
+        rise = Bar(max(0, each.loss), f"{each.loss:z.3f}")
+        table.append({"Column": each.column, "Loss rises by": rise})
+        if subject.classes:
+            table[-1]["Predictions that change"] = f"{each.changed:.1%}"
     least = max(_NOTICEABLE_LOSS, ranked[0].loss / 10)
     first = [shown(each.column) for each in ranked[:3] if each.loss >= least]
     answer = f"It relies most on {listed(first)}." if first else "No single column matters to it."
     note = sentences(
         f"Each column in turn was shuffled among {len(rows):,} "
         f"{'test' if dataset.test else 'training'} samples.",
-        f"Of the {len(columns):,} columns, the {COLUMNS} that differ most between the classes were "
+        f"The loss is {target.loss_name}.",
+        f"Of the {len(columns):,} columns, the {COLUMNS} that differ most between the labels were "
         "tried." * (len(columns) > COLUMNS),
         "Columns that say the same cover for each other, and none of this shows a cause.",
     )

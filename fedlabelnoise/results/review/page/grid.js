@@ -35,7 +35,7 @@ export function grid(run, samples, { columns, lines }, first, at) {
       ? el("div.frame", image(sample.row, "small"))
       : el("p", { dir: "auto" }, sample.text);
     const tile = item("li", sample, index, content, labels(run, sample));
-    tile.title = `${sample.id}, score ${sample.score.toFixed(2)}`;
+    tile.title = [sample.id, `score ${sample.score.toFixed(2)}`, sample.reason].filter(Boolean).join(", ");
     return tile;
   }));
   tiles.style.gridTemplate = `repeat(${lines}, minmax(0, 1fr)) / repeat(${columns}, minmax(0, 1fr))`;
@@ -50,9 +50,12 @@ function labels(run, sample) {
 
 function table(run, samples, item) {
   const names = samples[0].values.map(([name]) => el("th", { title: name }, name));
-  const head = el("tr", el("th", "Given → suggested"), el("th", "Score"), names, el("th", "Id"));
+  const hasReasons = samples.some((sample) => sample.reason);
+  const head = el("tr", el("th", "Given → suggested"), el("th", "Score"),
+    hasReasons && el("th", "Reason"), names, el("th", "Id"));
   const lines = samples.map((sample, index) => item("tr", sample, index,
     el("td", labels(run, sample)), el("td", sample.score.toFixed(2)),
+    hasReasons && el("td", { title: sample.reason }, sample.reason),
     sample.values.map(([, value]) => valueCell(value)), el("td", idOf(run, sample))));
   return el("div.grid.scroller", el("table", el("thead", head), el("tbody", lines)));
 }

@@ -14,7 +14,7 @@ const IN_INPUT_METHOD = 229;  // Safari says only so that an Enter ends a compos
 const KINDS = {
   class: { title: "Other class", prompt: "Type a class", unknown: "No class has that name", start: ofClass },
   grade: { title: "Other grade", prompt: "Type a grade", unknown: "No grade has that name", start: ofClass },
-  tags: { title: "Other tags", prompt: "Type a tag to turn it on or off; Enter alone saves", unknown: "No tag has that name", start: ofTags },
+  tags: { title: "Other tags", prompt: "Type a tag, or Enter to save", unknown: "No tag has that name", start: ofTags },
   number: { title: "Other number", prompt: "Type the number", unknown: "Enter saves it", start: ofNumber },
 };
 
