@@ -13,6 +13,8 @@ from sklearn.metrics import f1_score, mean_absolute_error
 
 import fedlabelnoise
 from fedlabelnoise import InputError
+from fedlabelnoise.auditing import recipe
+from fedlabelnoise.auditing.kinds import remedy
 from fedlabelnoise.core.numbers import Numbers, Scale
 from fedlabelnoise.data.schema_file import as_yaml
 from fedlabelnoise.results.review.session import Choice, Choices
@@ -335,6 +337,28 @@ def test_sites_agree_on_the_labels_and_find_their_errors_under_secure_aggregatio
         assert not any(
             line["arrays"].keys() & {"line", "gradient", "gradients"} for line in stage.sent(site)
         )
+
+
+@pytest.mark.parametrize(
+    ("is_site", "missed", "counted"), [(False, 4, 4), (True, 4, 0), (True, 6, 6)]
+)
+def test_a_site_keeps_few_changed_numbers_out_of_the_remedy(
+    tmp_path, monkeypatch, is_site, missed, counted
+):
+    """Six reviews may describe their samples by a 1 and two more numbers."""
+    rows, _ = labelled("number", wrong=0)
+    first = audit(data := write_csv(tmp_path / "rows.csv", rows), tmp_path / "first")
+    changes = [1] * missed + [0] * 20
+    typed = {r["id"]: f"{float(r['label']) + c:g}" for r, c in zip(rows, changes, strict=False)}
+    type_into(first / "queue.csv", typed)
+    grams, fitted, scorer = [], remedy.fitted, recipe.TaughtReadingScorer
+    monkeypatch.setattr(remedy, "fitted", lambda **s: grams.append(s["gram"]) or fitted(**s))
+    monkeypatch.setattr(recipe, "TaughtReadingScorer", lambda *a, **_: scorer(*a, is_site=is_site))
+
+    audit(data, tmp_path / "second", reviewed_labels=first)
+
+    assert grams[0][0, 0] == counted
+    assert np.count_nonzero(np.diag(grams[0])) == (counted // 2 if is_site else 5)
 
 
 @pytest.mark.parametrize("keys", [{}, {"label_kind": "grade"}])

@@ -3,11 +3,13 @@
 import math
 
 from fedlabelnoise.auditing import forest, metric, ranks
+from fedlabelnoise.auditing.kinds.choice import READINGS
+from fedlabelnoise.auditing.kinds.scorer import MEND
 from fedlabelnoise.auditing.panel import is_narrow_table
 from fedlabelnoise.auditing.ridge_judge import MOST_WORDS
 from fedlabelnoise.core.samples import Task
 from fedlabelnoise.models.panel import BUCKETS, DEEPEST
-from fedlabelnoise.models.random_features import WAVES, linear_width
+from fedlabelnoise.models.random_features import WAVES, WIDEST, linear_width
 
 _WIDE = 16
 """The bytes of a masked number whose size is not known beforehand."""
@@ -19,8 +21,11 @@ def expected(task: Task, rows: int, is_private: bool) -> tuple[int, float]:
     size = 2 * 4 * linear * WAVES + _ridge(linear, _WIDE)  # the first and the last model
     if is_private:
         return 1, size
+    of_waves = (_ridge(linear + WAVES, _WIDE) - _WIDE * linear**2 / 2) * (linear < WIDEST)
     if not is_narrow_table(task):
-        size += _ridge(linear + WAVES, _WIDE) - _WIDE * linear**2 / 2
+        size += of_waves
+    if (reading := READINGS.get(task.target.kind)) and MEND in reading.phases:  # it has a scout
+        size += _ridge(linear, _WIDE) + of_waves
     if task.text_model:
         size += 5 * BUCKETS + _ridge(min(MOST_WORDS, rows), 4)
     if not columns:

@@ -92,7 +92,7 @@ def _held_out(dataset: Dataset, share: float, by_groups: bool) -> Dataset:
     if not (count := int(is_held.sum())) or round(share * total) == total:
         raise InputError(f"validation={share} of {total} samples leaves one side empty.")
     test, train = whole.at(np.flatnonzero(is_held)), whole.at(np.flatnonzero(~is_held))
-    note = f"Accuracy is measured on {count:,} held-out training samples, not on a test set."
+    note = f"The model is measured on {count:,} held-out training samples, not on a test set."
     notes = [old for old in dataset.notes if old != user_data.NO_TEST_SET]
     return replace(dataset, train=train, test=test, notes=(*notes, note))
 

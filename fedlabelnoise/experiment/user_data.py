@@ -41,7 +41,7 @@ from fedlabelnoise.experiment import array_forms, own_judge, table_cache
 from fedlabelnoise.experiment.screening import Screening, screened
 from fedlabelnoise.models.choice import is_pretrained
 
-NO_TEST_SET = "data-dir has no test set, so there is no accuracy."
+NO_TEST_SET = "data-dir has no test set, so the model is not measured."
 LARGE_TABLE_BYTES = 4 * 2**20
 """From this size on a table is encoded once, and every process maps the result."""
 

@@ -64,6 +64,15 @@ def _confusions(summary: Summary) -> str | None:
     return f"The commonest disagreements: {', then '.join(named)}."
 
 
+def with_share(name: str, share: float, count: int) -> str:
+    """Name a client or an annotator. A small share gets a decimal, or it would read as none.
+
+    >>> with_share("north", 0.126, 500), with_share("south", 0.004, 2_000)
+    ("'north' (13% of 500)", "'south' (0.4% of 2,000)")
+    """
+    return f"{shown(name)} ({share:.{int(0 < share < 0.02)}%} of {count:,})"
+
+
 def _clients(summary: Summary) -> str | None:
     clients = summary["per_client"]
     if len(clients) < 2 or not summary["flagged"]:
@@ -73,7 +82,7 @@ def _clients(summary: Summary) -> str | None:
     named = []
     for name in (large or ranked)[:NAMED]:
         own = clients[name]
-        named.append(f"{shown(name)} ({own['flagged']:.0%} of {own['samples']:,})")
+        named.append(with_share(name, own["flagged"], own["samples"]))
     return f"Of the {len(clients):,} clients, these have most flags: {', '.join(named)}."
 
 

@@ -49,9 +49,11 @@ class Rescorer:
                 target, given[rows], self._coordinates[rows], suspects.score[rows]
             )
 
-        reviewed, both = cases(reviews), (given[reviews], states[reviews])
-        learnt, hints = lesson.learn(reviewed, remedy.outcomes(*both))
-        coefficients = remedy.fitted(**remedy.sums(target, reviewed, *both, before[reviews]))
+        reviewed = cases(reviews)
+        learnt, hints = lesson.learn(reviewed, remedy.outcomes(given[reviews], states[reviews]))
+        missed = reviews[remedy.missed(given, states, before)[reviews]]
+        sums = remedy.sums(target, cases(missed).inputs, given[missed], states[missed])
+        coefficients = remedy.fitted(**sums)
         score, suggested = suspects.score.copy(), before.copy()
 
         def take(rows: Ints, own: Cases, hints: Floats) -> None:

@@ -8,7 +8,7 @@ regression on those of such labels that reviews have changed, from the same inpu
 import numpy as np
 
 from fedlabelnoise.auditing.lesson import Cases, bayesian_ridge
-from fedlabelnoise.core.arrays import Array, Floats, Ints
+from fedlabelnoise.core.arrays import Array, Floats, Ints, Mask
 from fedlabelnoise.core.target import Target
 
 REASON = "like labels that reviews have changed"
@@ -25,13 +25,14 @@ def outcomes(given: Ints, reviewed: Ints) -> Floats:
     return np.stack([given == reviewed, given != reviewed], axis=1, dtype=np.float32)
 
 
-def sums(
-    target: Target, cases: Cases, given: Ints, reviewed: Ints, suggested: Ints
-) -> dict[str, Floats]:
-    """Add up what `fitted` needs."""
-    changed = (given != reviewed) & (given == suggested)
-    inputs = cases.inputs[changed].astype(np.float64)
-    changes = target.encode(reviewed[changed]) - target.encode(given[changed])
+def missed(given: Ints, reviewed: Ints, suggested: Ints) -> Mask:
+    """Mark the labels that the audit would have let stand, and that a review has changed."""
+    return np.asarray((given == suggested) & (given != reviewed))
+
+
+def sums(target: Target, inputs: Floats, given: Ints, reviewed: Ints) -> dict[str, Floats]:
+    """Add up what `fitted` needs, over the cases that the audit has `missed`."""
+    inputs, changes = inputs.astype(np.float64), target.encode(reviewed) - target.encode(given)
     squares = np.square(changes).sum(dtype=np.float64)
     return {"gram": inputs.T @ inputs, "cross": inputs.T @ changes, "squares": squares}
 

@@ -24,6 +24,8 @@ from fedlabelnoise.core.state import as_arrays, from_arrays, record
 from fedlabelnoise.core.verdict import Verdict
 
 REMEDY = "remedy"
+FEWEST_MISSED = 5
+"""With fewer, a site adds nothing to the remedy's sums, which would show those samples."""
 _TAUGHT = (
     *teaching.AXES,
     *teaching.declared_lesson(2),
@@ -124,15 +126,18 @@ class TaughtReadingScorer(ReadingScorer):
             unaware = super().verdict(teaching.without_reviews(client, rows[half]))
             score[half], suggested[half] = unaware.score[rows[half]], unaware.suggested[rows[half]]
         coordinates = teaching.coordinates(Holdings(client, NAME), rows)
-        cases, true = (
-            remedy.doubted(target, given, coordinates, score),
-            remedy.outcomes(given, reviewed),
-        )
+        true = remedy.outcomes(given, reviewed)
+        cases = remedy.doubted(target, given, coordinates, score)
         cases = teaching.kept(client, cases, true, self.is_site)
-        changes = teaching.packed(remedy.sums(target, cases, given, reviewed, suggested))
-        return StepResult(
-            arrays=named(NAME, teaching.packed(cases.sums(true))) | named(REMEDY, changes)
-        )
+        missed = remedy.missed(given, reviewed, suggested)
+        if self.is_site and missed.sum() < FEWEST_MISSED:
+            missed[:] = False
+        inputs = cases.inputs[missed]
+        if self.is_site:
+            inputs[:, 1 + len(inputs) // teaching.REVIEWS_AN_AXIS :] = 0
+        changes = remedy.sums(target, inputs, given[missed], reviewed[missed])
+        arrays = named(NAME, teaching.packed(cases.sums(true)))
+        return StepResult(arrays=arrays | named(REMEDY, teaching.packed(changes)))
 
     def teach(self, client: Client) -> StepResult:
         """Send what the model needs to follow the lesson: the changes that it has made likelier."""

@@ -132,7 +132,8 @@ def by_label(
     if len(rest) and found.ids is not None:
         rest = _first_of_new(found.ids, rest, has_label)
     if names := sorted(set(texts[~has_label].tolist()) - {""}):
-        note = f"{listed(names)} counts as no label. To make it a class, list it in a schema."
+        advice = " To make it a class, list it in a schema." * (found.label_kind != "number")
+        note = f"{listed(names)} counts as no label.{advice}"
         found = replace(found, notes=(*found.notes, note))
     labelled = found.at(np.flatnonzero(has_label)) if has_label.any() else None
     return labelled, found.at(rest) if len(rest) else None
@@ -174,7 +175,7 @@ def of_test(
     cells = labels.column(found, name, "test-label-column")
     if fold_heading(name) == fold_heading(config.label_column) != fold_heading(true):
         notes.append(
-            f"Accuracy is measured against the labels given in {found.path.name}. If those are "
+            f"The model is measured against the labels given in {found.path.name}. If those are "
             "noisy too, it is only a rough guide."
         )
     result = Labelling(y=labels.encode(found, cells, target))

@@ -9,7 +9,7 @@ import numpy as np
 from fedlabelnoise.auditing.counting import FEWEST_OF_A_PART
 from fedlabelnoise.data.spelling import shown
 from fedlabelnoise.evaluation.intervals import wilson
-from fedlabelnoise.results.findings import FEW_SAMPLES
+from fedlabelnoise.results.findings import FEW_SAMPLES, with_share
 from fedlabelnoise.results.labellers import worst_first
 from fedlabelnoise.results.report.owner.blocks import (
     Bar,
@@ -79,7 +79,7 @@ def _standing_out(counts: dict[str, tuple[int, int]]) -> str:
     if not all_flagged:
         return ""
     above = [
-        f"{shown(name)} ({flagged / samples:.0%} of {samples:,})"
+        with_share(name, flagged / samples, samples)
         for name, (flagged, samples) in counts.items()
         if samples >= FEW_SAMPLES
         and wilson(flagged, samples, comparisons=len(counts))[0]
@@ -112,7 +112,7 @@ def _annotators(subject: Subject) -> Part:
         for each in worst
     ]
     overall = sum(each.wrong for each in annotators) / sum(each.answers for each in annotators)
-    named = [f"{shown(e.name)} ({e.error_rate:.0%} of {e.answers:,})" for e in worst[:3]]
+    named = [with_share(e.name, e.error_rate, e.answers) for e in worst[:3]]
     answer = (
         f"About {overall:.0%} of the answers of {counted(len(annotators), 'annotator')} "
         f"disagree with the method, most often those of {listed(named)}."
