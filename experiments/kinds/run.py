@@ -19,12 +19,12 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import fedlabelnoise
 
-SEEDS = [0]
-"""The method's constants were chosen on another seed, 100."""
+SEEDS = [0, 1, 2]
+"""The method's constants were chosen on other seeds, 100 to 102."""
 CLEAN = ("ames", "emotions")
 KEY = ["set", "seed", "contender"]
 FIGURES = ["auc", "f1", "flagged", "model", "seconds"]
-"""`model` is its macro-F1 or its mean absolute error, and `seconds` are the processor's."""
+"""`model` is its macro-F1 or its mean absolute error, and `seconds` are the clock's."""
 
 
 def audit(data: Set, kind: str = "") -> Result:
@@ -55,9 +55,9 @@ CONTENDERS = {"audit": audit, "rival": rival}
 
 
 def measure(data: Set, contender: str) -> list[float]:
-    start = time.process_time()
+    start = time.perf_counter()
     scores, flagged, predicted = CONTENDERS[contender](data)
-    seconds, labels = time.process_time() - start, data.test["label"]
+    seconds, labels = time.perf_counter() - start, data.test["label"]
     if data.kind == "tags":
         model = 100 * f1_score(data.marks(labels), predicted, average="macro", zero_division=0)
     else:
@@ -74,7 +74,7 @@ def summary(results: pd.DataFrame) -> str:
     for name in (name for name in SETS if all((name, c) in means.index for c in CONTENDERS)):
         own, kind = means.loc[name], SETS[name][0]
         style = ".1f" if kind == "tags" else ",.0f" if name == "ames" else ".3f"
-        pairs = (("auc", ".1f"), ("f1", ".0f"), ("model", style), ("seconds", ".0f"))
+        pairs = (("auc", ".1f"), ("f1", ".0f"), ("model", style), ("seconds", ".1f"))
         cells = (" / ".join(format(x, how) for x in own[figure]) for figure, how in pairs)
         lines.append([f"`{name}`", f"{kind}, {'real' if name in REAL else 'planted'}", *cells])
     clean = [name for name in means.index.levels[0] if name not in SETS]
@@ -93,10 +93,12 @@ def main() -> None:
     if not asked.results.exists():
         asked.results.write_text(",".join([*KEY, *FIGURES]) + "\n")
     done = set(pd.read_csv(asked.results)[KEY].itertuples(index=False, name=None))
+    if asked.data:  # so that no cell pays for the imports
+        audit(Set.read(asked.data, "emotions", 0))
     for key in product(asked.sets, asked.seeds, asked.contenders) if asked.data else ():
         name, seed, contender = key
         is_clean = name not in SETS
-        is_repeat = (is_clean or name in REAL) and seed != asked.seeds[0]
+        is_repeat = name in REAL and seed != asked.seeds[0]
         if not (key in done or is_repeat or (is_clean and contender == "rival")):
             data = Set.read(asked.data, name.removeprefix("clean-"), seed, is_clean)
             figures = measure(data, contender)
