@@ -2,9 +2,11 @@
 
 import os
 import socket
+from contextlib import nullcontext
 from functools import lru_cache
 from logging import INFO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from flwr.app import Context, Message
@@ -21,6 +23,9 @@ from fedlabelnoise.results.folder import RunFolder
 from fedlabelnoise.running.host import Host
 from fedlabelnoise.running.machine import Gpu, keep_freed_memory, using_threads
 from fedlabelnoise.running.outlet import SharedFolder
+
+if TYPE_CHECKING:
+    from fedlabelnoise.flower.mailboxes import RayMailboxes
 
 bare_run.take_charge()
 app = ClientApp()
@@ -43,14 +48,17 @@ def train(message: Message, context: Context) -> Message:
     run_info, plan = records.unpack_plan(message.content)
     try:
         with using_threads(run_info.config.threads or 1):
-            content = records.pack_replies(_host(run_info).serve(plan), unserialised.Array)
+            host, mailboxes = _host(run_info)
+            peers = [instruction.client for instruction in plan.instructions]
+            with mailboxes.serving(peers) if mailboxes else nullcontext():
+                content = records.pack_replies(host.serve(plan), unserialised.Array)
     except FedLabelNoiseError as error:
         content = records.pack_failure(f"A host failed in round {plan.round}: {error}")
     return Message(content, reply_to=message)
 
 
 @lru_cache(maxsize=1)
-def _host(run_info: records.RunInfo) -> Host:
+def _host(run_info: records.RunInfo) -> tuple[Host, "RayMailboxes | None"]:
     """Set a host up once for each worker process, whichever nodes then pass through it."""
     config, mailboxes = run_info.config, None
     experiment = Experiment.of(config, Federation.simulate(config, load_dataset(config)))
@@ -65,4 +73,4 @@ def _host(run_info: records.RunInfo) -> Host:
     where = f"process {os.getpid()} under {os.getppid()} on {socket.gethostname()}"
     log(INFO, "Host in %s uses %s; GPUs assigned: %s", where, config.device, gpus)
     outlet = SharedFolder(RunFolder(Path(config.out)), mailboxes)
-    return Host(experiment, run_info.run_id, mailboxes, outlet)
+    return Host(experiment, run_info.run_id, mailboxes, outlet), mailboxes

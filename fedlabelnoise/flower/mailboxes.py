@@ -1,8 +1,9 @@
 """Mailboxes as Ray actors. Models lie in Ray's object store, and never reach the ServerApp."""
 
 import zlib
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,13 @@ TIMEOUT = 300
 class MailboxActor(Mailbox):
     """Hands out references. It puts each model itself, because an object dies with its owner."""
 
+    def held_for(self, readers: Collection[int]) -> dict[tuple[int, str], Any]:
+        """Give all of its models that were sent to these peers, by reader and name."""
+        sent = ((reader, name) for reader in readers for name in self._reads.get(reader, ()))
+        return {
+            (reader, name): self.payloads[name] for reader, name in sent if name in self.payloads
+        }
+
     def _wrap(self, payload: bytes) -> Any:
         return ray.put(payload)
 
@@ -31,6 +39,8 @@ class RayMailboxes:
     """A few actors share all peers' models by name; one a peer would be one process a peer."""
 
     actors: Sequence[Any]
+    _held: dict[tuple[int, str], Any] = field(default_factory=dict)
+    _posting: list[Any] = field(default_factory=list)
 
     @classmethod
     def create(cls, count: int) -> "RayMailboxes":
@@ -49,12 +59,28 @@ class RayMailboxes:
     def admit(self, reads: Mapping[int, Collection[str]], keep: Collection[str]) -> None:
         _get([actor.admit.remote(reads, keep) for actor in self.actors])
 
+    @contextmanager
+    def serving(self, peers: Collection[int]) -> Iterator[None]:
+        """Enclose a host's round. It asks each actor once, and waits for its posts at the end."""
+        try:
+            for held in _get([actor.held_for.remote(peers) for actor in self.actors]):
+                self._held.update(held)
+            yield
+            _get(self._posting)
+        finally:
+            self._held.clear()
+            self._posting.clear()
+
     def post(self, name: str, payload: bytes) -> None:
-        _get([self.actors[self._index(name)].post.remote(name, payload)])
+        self._posting.append(self.actors[self._index(name)].post.remote(name, payload))
 
     def read(self, reader: int, names: Collection[str]) -> dict[str, bytes]:
-        answers = _get([actor.read.remote(reader, own) for actor, own in self._by_actor(names)])
-        references = {name: ref for answer in answers for name, ref in answer.items()}
+        references = {
+            name: self._held[reader, name] for name in names if (reader, name) in self._held
+        }
+        others = self._by_actor([name for name in names if name not in references])
+        for answer in _get([actor.read.remote(reader, own) for actor, own in others]):
+            references |= answer
         return dict(zip(references, _get(list(references.values())), strict=True))
 
     def save(self, folder: Path, names: Collection[str]) -> None:

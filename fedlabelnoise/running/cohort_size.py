@@ -48,7 +48,9 @@ def choose_trainer(experiment: Experiment, gpu: Gpu | None) -> MachineChoices:
     batched = (wins or config.trainer == "batched") and network.stacking_layout is not None
     if batched:
         fit = max(2, stacked if gpu else fit)
-    elif experiment.topology or not experiment.rule.linear:  # nothing to pool
+    elif experiment.topology:  # its peers share the models that they read, which may be everyone's
+        fit = (WAITING_BYTES - config.clients * size_in_bytes(network.template)) // (2 * waiting)
+    elif not experiment.rule.linear:  # nothing to pool
         fit = 1
     waves = math.ceil(a_host / max(1, min(fit, LARGEST)))
     halves = bool(gpu and gpu.bfloat16)

@@ -1,7 +1,7 @@
 """The real Strategy and ClientApp, joined by a grid that delivers within this process."""
 
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import numpy as np
 import pytest
@@ -48,11 +48,16 @@ class DirectGrid:
         return [reply]
 
 
+class DirectMailbox(Mailbox):
+    def serving(self, peers):
+        return nullcontext()
+
+
 @pytest.fixture
 def strategy(tmp_path, monkeypatch, identity):
     def make(hosts=2, fingerprint=None, **keys):
         experiment = prepare(SMALL | {"out": tmp_path / uuid.uuid4().hex} | keys)
-        mailbox = Mailbox() if experiment.topology else None
+        mailbox = DirectMailbox() if experiment.topology else None
         monkeypatch.setattr(RayMailboxes, "join", lambda count: mailbox)
         run = runs.enter_context(Run(experiment, mailbox, lambda line: None))
         data = fingerprint or experiment.federation.fingerprint

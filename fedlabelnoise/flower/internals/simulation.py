@@ -24,6 +24,7 @@ from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.grid.inmemory_grid import InMemoryGrid
 
 _RUN_ID = _TASK_ID = 1
+_LONGEST_WAIT = 0.1
 
 RayResources = dict[str, int | float]
 
@@ -39,7 +40,15 @@ class Simulation(InMemoryGrid):
         super().__init__(self._states)
         self._start_run()
         self._partitions = vce_api._register_nodes(nodes, self._states)
-        self._pause = _Pause()
+        self._pause, self._answered = _Pause(), Event()
+        store = self.state.store_message_res
+
+        def store_and_tell(message: Message) -> str | None:
+            stored = store(message)
+            self._answered.set()
+            return stored
+
+        self.state.store_message_res = store_and_tell  # type: ignore[method-assign]
 
     def _start_run(self) -> None:
         run = Run.create_empty(_RUN_ID)
@@ -57,6 +66,12 @@ class Simulation(InMemoryGrid):
         ids = super().push_messages(messages)
         self._pause.pushed.set()
         return ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        """Wait a little for a reply. Each look for one takes time from the workers' cores."""
+        self._answered.wait(_LONGEST_WAIT)
+        self._answered.clear()
+        return super().pull_messages(message_ids)
 
     def serve(self, client_app: Callable[[], ClientApp], backend: Callable[[], Backend]) -> None:
         """Start the backend, and have it answer the nodes' messages. This ends only by failing."""
