@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 from sklearn import datasets
 
+from fedlabelnoise.data.encoders.choice import ENGLISH_MODEL, SMALL_SIZE
 from fedlabelnoise.data.files.reviews import ids_of
 from fedlabelnoise.running import audit_defaults as auditing
 
 DEALT = {"clients": 10}
 """For a set that names no owners."""
-_CIFAR = DEALT | {"data": "cifar10n", "true-label-column": "clean"}
+# An audit chooses this size and this model from the rows, which under privacy it may not do.
+_CIFAR = DEALT | {"data": "cifar10n", "true-label-column": "clean", "image-size": SMALL_SIZE}
+_NEWS = DEALT | {"data": "noisyag-med", "model": ENGLISH_MODEL}
 
 REAL = {
     "labelme": {"data": "labelme"},
     "youtube": DEALT | {"data": "wrench-youtube"},
-    "noisyag": DEALT | {"data": "noisyag-med"},
+    "noisyag": _NEWS,
     "semeval": DEALT | {"data": "wrench-semeval"},
     "polarity": {"data": "sentence-polarity"},
     "cifar10n-worst": _CIFAR | {"label-column": "worst"},
