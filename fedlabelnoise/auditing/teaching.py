@@ -3,7 +3,7 @@
 They come just before the flags are counted, and only if some client has a review.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -126,9 +126,8 @@ class TaughtScorer(ClassScorer):
         """Each half of the reviews is set against what is believed with only the other half."""
         holdings, rows = Holdings(client, NAME), np.flatnonzero(client.trusted)
         belief = np.zeros((len(rows), holdings.target.width), np.float32)
-        for half in (slice(0, None, 2), slice(1, None, 2))[: len(rows)]:
-            unaware = Labels.of(without_reviews(client, rows[half]))
-            belief[half] = self.posterior(client, unaware)[rows[half]]
+        for half, unaware in halves(client, rows):
+            belief[half] = self.posterior(client, Labels.of(unaware))[rows[half]]
         given, true = map(holdings.target.encode, (client.original[rows], client.given[rows]))
         cases = kept(client, Cases(coordinates(holdings, rows), given, belief), true, self.is_site)
         return StepResult(arrays=named(NAME, packed(cases.sums(true))))
@@ -172,7 +171,13 @@ def add_layer(weights: Weights, layer: Floats) -> None:
     weights["head.bias"] += layer[-1]
 
 
-def without_reviews(client: Client, rows: Ints) -> Client:
+def halves(client: Client, reviews: Ints) -> Iterator[tuple[slice, Client]]:
+    """Give each half of the reviews, and the client as it would be without that half."""
+    for half in (slice(0, None, 2), slice(1, None, 2))[: len(reviews)]:
+        yield half, _without_reviews(client, reviews[half])
+
+
+def _without_reviews(client: Client, rows: Ints) -> Client:
     given, trusted = client.given, client.trusted
     given[rows], trusted[rows] = client.original[rows], False
     partition = replace(client.partition, given=given, trusted=trusted, original=client.original)

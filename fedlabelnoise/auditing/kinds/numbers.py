@@ -27,6 +27,8 @@ from fedlabelnoise.core.state import record
 from fedlabelnoise.core.verdict import Verdict
 from fedlabelnoise.models.other_labels import REACH, spread_terms
 
+_ANOTHER_UNIT = "another unit"
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -41,8 +43,8 @@ class Cause:
 
 def _both_ways(unit: str, other: str, factor: float, offset: float = 0) -> list[Cause]:
     return [
-        Cause(f"another unit, such as {unit} for {other}", 2e-4, factor, offset),
-        Cause(f"another unit, such as {other} for {unit}", 2e-4, 1 / factor, -offset / factor),
+        Cause(f"{_ANOTHER_UNIT}, such as {unit} for {other}", 2e-4, factor, offset),
+        Cause(f"{_ANOTHER_UNIT}, such as {other} for {unit}", 2e-4, 1 / factor, -offset / factor),
     ]
 
 
@@ -88,7 +90,7 @@ NOTICEABLE = 1.25
 STEPS = 8
 _FIRST_CHANCES = np.array([cause.chance for cause in CAUSES])
 _FACTORS, _OFFSETS = np.array([(cause.factor, cause.offset) for cause in CAUSES]).T
-_UNITS = OFFSET + 7
+_UNITS = next(at for at, cause in enumerate(CAUSES) if cause.reason.startswith(_ANOTHER_UNIT))
 """From here on, the causes are pairs of units, each both ways."""
 _PIECE = 2**14
 
@@ -163,7 +165,8 @@ class NumberReading:
     @classmethod
     def of_batch(cls, labelled: Labelled, outputs: Floats) -> Verdict:
         expected, _, high = labelled.target.scale.scaled(outputs).T
-        return _Noise(labelled, expected, (high - expected) / REACH, 0 * _FIRST_CHANCES).verdict()
+        none_seen = np.zeros(len(CAUSES))
+        return _Noise(labelled, expected, (high - expected) / REACH, none_seen).verdict()
 
     def _expected(self, opinions: Floats) -> tuple[Floats, Floats]:
         expected = self.line[0] + self.line[1] * opinions[:, 0]

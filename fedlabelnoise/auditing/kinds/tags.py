@@ -12,7 +12,7 @@ is then believed,
 where T holds the labeller's rates of missing and of adding that tag.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar
 
@@ -94,8 +94,8 @@ class TagReading:
             np.zeros(self.weights.shape),
             np.zeros((*self.weights.shape, _TERMS)),
         )
-        for tag in range(len(self.mean)):
-            terms, belief = self._terms(tag, opinions[rows], marks[rows]), beliefs[:, :, tag]
+        for tag, terms in enumerate(self._terms(opinions[rows], marks[rows])):
+            belief = beliefs[:, :, tag]
             gradients[:, tag] = (noise.posterior[rows, tag] - belief) @ terms
             curvatures[:, tag] = [(terms.T * own * (1 - own)) @ terms for own in belief]
         sums = {"surprises": surprises.T @ surprises, "gradients": gradients}
@@ -147,16 +147,18 @@ class TagReading:
     def _noise(self, labelled: Labelled, opinions: Floats, marks: Floats) -> "_Noise":
         return _Noise(labelled, _judging(self._logits(opinions, marks), marks), self.rates)
 
-    def _terms(self, tag: int, opinions: Floats, marks: Floats) -> Floats:
-        """(n, terms)"""
-        terms, partners = np.zeros((len(marks), _TERMS)), self.partners[tag]
-        partners = partners[partners < len(self.mean)]
-        terms[:, 0], terms[:, 2] = 1, opinions[:, tag]
-        terms[:, 1] = log_odds(self.mean[tag] + opinions[:, tag])
-        terms[:, _OWN + np.arange(len(partners))] = opinions[:, partners]
-        terms[:, _OWN + PARTNERS + np.arange(len(partners))] = (marks - self.mean)[:, partners]
-        terms[:, -1] = self._others(marks)[:, tag]
-        return terms
+    def _terms(self, opinions: Floats, marks: Floats) -> Iterator[Floats]:
+        """Give (n, terms) for each tag in turn."""
+        surplus, others = marks - self.mean, self._others(marks)
+        for tag in range(len(self.mean)):
+            terms, partners = np.zeros((len(marks), _TERMS)), self.partners[tag]
+            partners = partners[partners < len(self.mean)]
+            terms[:, 0], terms[:, 2] = 1, opinions[:, tag]
+            terms[:, 1] = log_odds(self.mean[tag] + opinions[:, tag])
+            terms[:, _OWN + np.arange(len(partners))] = opinions[:, partners]
+            terms[:, _OWN + PARTNERS + np.arange(len(partners))] = surplus[:, partners]
+            terms[:, -1] = others[:, tag]
+            yield terms
 
     def _logits(self, opinions: Floats, marks: Floats) -> Floats:
         """(3, N, K): the `_terms` times the weights, for all tags at once."""

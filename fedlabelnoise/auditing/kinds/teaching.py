@@ -122,9 +122,9 @@ class TaughtReadingScorer(ReadingScorer):
         rows, target = np.flatnonzero(client.trusted), client.task.target
         given, reviewed = client.original[rows], client.given[rows]
         score, suggested = np.zeros(len(rows)), given.copy()
-        for half in (slice(0, None, 2), slice(1, None, 2))[: len(rows)]:
-            unaware = super().verdict(teaching.without_reviews(client, rows[half]))
-            score[half], suggested[half] = unaware.score[rows[half]], unaware.suggested[rows[half]]
+        for half, unaware in teaching.halves(client, rows):
+            verdict = super().verdict(unaware)
+            score[half], suggested[half] = verdict.score[rows[half]], verdict.suggested[rows[half]]
         coordinates = teaching.coordinates(Holdings(client, NAME), rows)
         true = remedy.outcomes(given, reviewed)
         cases = remedy.doubted(target, given, coordinates, score)

@@ -135,7 +135,7 @@ class Padding(Layer):
 class MaxPool(Layer):
     def __init__(self, link: Link, x: Activation) -> None:
         super().__init__(link, x)
-        self._corners, offsets = windows_of(link, x)
+        self._corners, offsets = _windows(link, x)
         self._offsets, self.winners = offsets[0].flatten(), zeros(self.y.size)
 
     def forward(self, samples: int) -> Calls:
@@ -186,7 +186,7 @@ class MeanPool(Product):
 
     def __init__(self, link: Link, x: Activation) -> None:
         super().__init__(link, x)
-        self._corners, offsets = windows_of(link, x)
+        self._corners, offsets = _windows(link, x)
         self._terms, self._results = offsets[0].flatten(), self.y.places((1, -1))
         equal = np.array([1 / len(self._terms)], np.float32)
         self.weights = equal, np.zeros(1, np.int64), np.zeros_like(self._terms)
@@ -195,7 +195,7 @@ class MeanPool(Product):
 class Convolution(Product):
     def __init__(self, link: Link, x: Activation) -> None:
         super().__init__(link, x)
-        corners, offsets = windows_of(link, x)
+        corners, offsets = _windows(link, x)
         self._terms = np.append(offsets, x.size) if link.parameters[1:] else offsets.flatten()
         self._corners, self._results = corners[:, 0], self.y.places((link.after[0], -1))
         self._width = blocks_of(len(self._terms)) * LANES
@@ -242,7 +242,7 @@ def _first(places: Ints, samples: int) -> Ints:
     return places[: blocks_of(samples)].flatten()
 
 
-def windows_of(link: Link, x: Activation) -> tuple[Ints, Ints]:
+def _windows(link: Link, x: Activation) -> tuple[Ints, Ints]:
     """Give the places of all corners, (blocks, C, H, W), and of the first window, (C, h, w)."""
     places, counts = x.places((*link.before, 1, 1)[:3]), (*link.after, 1, 1)[1:3]
     down, across = (slice(0, n * step, step) for n, step in zip(counts, link.stride, strict=True))
